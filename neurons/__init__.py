@@ -1,0 +1,31 @@
+"""Fast, trustworthy linear classifiers on a CPU."""
+
+from importlib import import_module
+from pkgutil import extend_path
+from typing import TYPE_CHECKING, Any
+
+# Python started in a checkout imports this folder, and must still find the installed, compiled core.
+__path__ = extend_path(__path__, __name__)
+
+if TYPE_CHECKING:
+    from .estimators import Adaline, LogisticRegression, Perceptron, SoftmaxRegression
+
+# Names load on first use, so that `neurons --help` waits for no scientific library.
+_HOMES = {
+    "Adaline": ".estimators",
+    "LogisticRegression": ".estimators",
+    "Perceptron": ".estimators",
+    "SoftmaxRegression": ".estimators",
+}
+__all__ = ["Adaline", "LogisticRegression", "Perceptron", "SoftmaxRegression"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_HOMES[name], __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
