@@ -1,0 +1,39 @@
+"""Unweighted statistics of X's columns. They steer solvers, and never change the objective."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .data import Data
+from .native import summarise_columns, tally_columns
+
+
+class Moments(NamedTuple):
+    mean: np.ndarray
+    variance: np.ndarray
+    density: np.ndarray  # the share of entries that are not zero
+    typical: np.ndarray  # roughly their geometric mean, which outliers barely move
+    reach: np.ndarray  # bounds |x − mean|
+
+    @property
+    def square(self) -> np.ndarray:
+        return self.variance + self.mean * self.mean
+
+
+class ColumnTally:
+    """Gathers `Moments` from one batch of rows after another."""
+
+    def __init__(self, features: int) -> None:
+        self._table = np.zeros((features, 6))
+        self.rows = 0
+        self.largest = 0.0
+
+    def add(self, data: Data, sample: int) -> "ColumnTally":
+        """Counts at least `sample` evenly spaced rows, or all."""
+        every = max(1, data.count // sample)
+        self.largest = max(self.largest, tally_columns(self._table, data, every))
+        self.rows += -(-data.count // every)
+        return self
+
+    def moments(self) -> Moments:
+        return Moments(*summarise_columns(self._table, self.rows))

@@ -1,0 +1,70 @@
+"""Training examples, as every solver takes them."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+
+_CACHED_BYTES = 1 << 30  # a memory map beyond this is read as if it came from disk
+_RUN_BYTES = 1 << 17
+
+
+class NotFiniteError(ArithmeticError):
+    """A score, loss or weight is NaN or infinite: the caller knows whether X or a setting is to blame."""
+
+
+class Data:
+    """Rows of X with their targets and weights. Nothing is copied or changed.
+
+    X is float32 or float64, and either CSR or an array with contiguous rows. `targets` has an int32 class for each row
+    of X, or is rows × outputs in C order, as float64 or uint8. With one output, class 1 is the positive one.
+    `rows` (int64) picks rows, and `weights` (float64) has an entry for each picked row. None means all, and ones.
+    """
+
+    __slots__ = ("X", "count", "outputs", "rows", "targets", "total_weight", "weights")
+
+    def __init__(
+        self, X: Any, targets: np.ndarray, outputs: int, weights: np.ndarray | None = None, rows: np.ndarray | None = None
+    ) -> None:
+        self.X, self.targets, self.outputs, self.weights, self.rows = X, targets, outputs, weights, rows
+        self.count: int = X.shape[0] if rows is None else len(rows)
+        self.total_weight = float(self.count if weights is None else weights.sum())
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.X, np.ndarray)
+
+    @property
+    def soft(self) -> bool:
+        return self.targets.ndim == 2
+
+    @property
+    def row_entries(self) -> float:
+        """The stored entries of an average row."""
+        return self.X.nnz / self.X.shape[0] if self.sparse else self.X.shape[1]
+
+    @property
+    def run_length(self) -> int:
+        """How many neighbouring rows to read together when rows are taken at random."""
+        values = self.X.data if self.sparse else self.X
+        owner = values if values.nbytes > _CACHED_BYTES else None
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        return max(1, _RUN_BYTES * self.X.shape[0] // values.nbytes) if isinstance(owner, mmap.mmap) else 1
+
+    def subset(self, examples: np.ndarray, weights: np.ndarray | None = None) -> "Data":
+        """These examples alone, with their weights multiplied by `weights`."""
+        if self.weights is not None:
+            weights = self.weights[examples] * (1 if weights is None else weights)
+        rows = np.asarray(examples, np.int64) if self.rows is None else self.rows[examples]
+        return Data(self.X, self.targets, self.outputs, weights, rows)
+
+    def own_targets(self) -> np.ndarray:
+        return self.targets if self.rows is None else self.targets[self.rows]
+
+    def class_totals(self) -> np.ndarray:
+        """Σ weight · target, for each output."""
+        targets = self.own_targets()
+        if targets.ndim == 2:
+            return targets.sum(axis=0, dtype=float) if self.weights is None else np.einsum("i,ik", self.weights, targets)
+        return np.bincount(targets, self.weights, max(self.outputs, 2))[-self.outputs :].astype(float)

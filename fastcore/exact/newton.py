@@ -1,0 +1,136 @@
+"""Proximal quasi-Newton descent. With the whole Hessian renewed at each step, it is Newton's method."""
+
+import math
+
+import numpy as np
+
+from ..data import NotFiniteError
+from ..native import Form
+from .budget import Budget
+from .curvature import Curvature, TooCoarseError
+from .lasso import proximal_step
+from .objective import Objective, Point
+from .problem import Problem, Solution, Stop
+from .secants import Secants
+from .stopping import Judge
+from .sums import Request, Sums
+
+_PLAIN = Request()
+_TRIALS = 60
+DEBUG = False
+MEMORY = 20
+KEEP = False
+
+
+def minimise(sums: Sums, problem: Problem, start: Solution | None, *, thorough: bool = False) -> Solution:
+    """`thorough` goes on to rounding error."""
+    return _Descent(Objective(sums, problem), problem, thorough).run(start)
+
+
+class _Descent:
+    def __init__(self, objective: Objective, problem: Problem, thorough: bool) -> None:
+        self.objective, self.problem, self.thorough = objective, problem, thorough
+        self.budget, self.judge = Budget(objective, thorough), Judge(objective, problem.tolerance, thorough)
+        self.secants = Secants(math.prod(objective.shape), MEMORY if objective.l1 is None else 8)
+
+    def run(self, start: Solution | None) -> Solution:
+        objective, problem = self.objective, self.problem
+        hint = start.hint if start and isinstance(start.hint, Curvature) else None
+        parameters = objective.blank() if start is None else objective.parameters_of(start.coef, start.intercept)
+        point, curvature = self.curve(parameters, self.budget.first(hint), hint, hint.value if hint else 1)
+        if start is not None and not point.value <= objective.blank_value:
+            point, curvature = self.curve(objective.blank(), curvature.form, None, 1)
+        objectives, losses, stop, renewed = [], [], None, True
+        while True:
+            step, decrease = self.propose(point, curvature)
+            stop = self.judge.verdict(point, decrease, curvature)
+            if DEBUG:
+                print(len(objectives), point.value, decrease, self.judge.gap, curvature.form.name, curvature.value == point.value, objective.single)
+            if stop or len(objectives) >= problem.max_iterations:
+                break
+            form = self.budget.next(curvature, point.value, self.judge.remaining)
+            reached = self.search(point, step, decrease, form, curvature)
+            if reached is None:  # first blame stale curvature, then float32
+                if renewed and not objective.refine():
+                    stop = self.judge.last_word(point, decrease)
+                    break
+                (point, curvature), renewed = self.curve(point.parameters, curvature.form, curvature, point.value), True
+                continue
+            renewed = reached[1] is not curvature
+            if not renewed or KEEP:
+                self.secants.add(reached[0].parameters - point.parameters, reached[0].gradient - point.gradient)
+            point, curvature = reached
+            objectives.append(float(point.value))
+            losses.append(point.loss)
+            problem.progress(len(objectives), point.value)
+            if problem.observe:
+                problem.observe(*objective.model_of(point.parameters))
+        coef, intercept = objective.model_of(point.parameters + step if self.judge.polished else point.parameters)
+        if not objectives:  # the start was good enough
+            objectives, losses = [float(point.value)], [point.loss]
+            if problem.observe:
+                problem.observe(coef, intercept)
+        return Solution(coef, intercept, stop or Stop.ITERATIONS, self.judge.gap, objectives, losses, curvature)
+
+    def propose(self, point: Point, curvature: Curvature) -> tuple[np.ndarray, float]:
+        """A step, and the decrease that it would bring if the objective were linear: twice what the model expects."""
+        l1 = self.objective.l1
+        if l1 is None:
+            step = -self.secants.solve(curvature, point.gradient)
+            return step, -np.vdot(step, point.gradient)
+        step = proximal_step(point, l1, curvature, self.secants, 1e-3 if curvature.whole else 3e-2)
+        growth = (np.abs(point.parameters + step) - np.abs(point.parameters)).dot(l1).sum()
+        return step, -np.vdot(step, point.gradient) - growth
+
+    def search(
+        self, point: Point, step: np.ndarray, decrease: float, form: Form, curvature: Curvature
+    ) -> tuple[Point, Curvature] | None:
+        """Backtracks to a sufficient decrease, and makes the curvature `form` there, unless that is NONE."""
+        objective, length = self.objective, 1.0
+        noise = 4 * objective.rounding * point.value
+        along = form is not Form.NONE and self.budget.is_cheap(form)  # in the same pass, at the risk of waste
+        expected = max(point.value - decrease / 2, point.value / 2)
+        request = self.budget.request(form, curvature, expected) if along else _PLAIN
+        for _ in range(_TRIALS if decrease > 0 else 0):
+            trial = objective.at(point.parameters + (step if length == 1 else length * step), request)
+            change, hoped = trial.value - point.value, length * decrease
+            if change <= -1e-4 * hoped or (length == 1 and hoped < 30 * noise and self.has_flattened(point, trial, step)):
+                if form is Form.NONE:
+                    return trial, curvature
+                return self.curve(trial.parameters, form, curvature, trial.value, (trial, request) if along else None)
+            if hoped < noise:
+                break
+            # The minimum of the parabola through what is known.
+            length *= min(max(hoped / (2 * (change + hoped)), 0.1), 0.5) if np.isfinite(change) else 1e-3
+            if DEBUG:
+                print("   backtrack", length)
+        return None
+
+    def has_flattened(self, point: Point, trial: Point, step: np.ndarray) -> bool:
+        """Where rounding hides the change in value, the slope along the step still shows progress."""
+        before, after = (np.vdot(self.objective.slope(end), step) for end in (point, trial))
+        return bool(abs(after) < -0.9 * before)
+
+    def curve(
+        self,
+        parameters: np.ndarray,
+        form: Form,
+        earlier: Curvature | None,
+        value: float,
+        summed: tuple[Point, Request] | None = None,
+    ) -> tuple[Point, Curvature]:
+        """The point, and new curvature there. `summed` holds the sums, if they have been taken."""
+        if not KEEP:
+            self.secants.clear()
+        while True:
+            if summed is None:
+                request = self.budget.request(form, earlier, value)
+                summed = self.objective.at(parameters, request), request
+            try:
+                if not math.isfinite(summed[0].value + summed[0].gradient.sum()):
+                    raise NotFiniteError
+                return summed[0], Curvature(self.objective, *summed)
+            except (TooCoarseError, NotFiniteError):
+                if not self.objective.refine():
+                    raise
+                summed = None

@@ -1,0 +1,58 @@
+"""What recent steps have shown of the Hessian beyond M: limited-memory BFGS (Byrd, Nocedal and Schnabel 1994)."""
+
+import numpy as np
+
+from .curvature import Curvature
+
+_BYTES = 256 << 20
+
+
+class Secants:
+    """Pairs of a step and the change that it made in the gradient, in a ring."""
+
+    def __init__(self, size: int, most: int) -> None:
+        self._room = max(3, min(most, _BYTES // (16 * size)))
+        self._size, self._added = size, 0
+        self._steps: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return min(self._added, self._room)
+
+    def clear(self) -> None:
+        self._added = 0
+
+    def add(self, step: np.ndarray, change: np.ndarray) -> None:
+        bend = np.vdot(step, change)
+        if not bend > 1e-290:
+            return
+        if self._steps is None:
+            self._steps, self._changes = np.empty((2, self._room, self._size))
+            self._bends, self._inverse = np.empty(self._room), np.empty((self._room, self._room))
+        self._newest = slot = self._added % self._room
+        self._added += 1
+        used = len(self)
+        self._steps[slot], self._changes[slot], self._bends[slot] = step.ravel(), change.ravel(), bend
+        # The inverse of R[i, j] = steps[i] · changes[j] for i no newer than j: drop the oldest, and border it.
+        inverse = self._inverse[:used, :used]
+        inverse[slot] = inverse[:, slot] = 0
+        inverse[:, slot] = inverse.dot(self._steps[:used].dot(self._changes[slot])) / -bend
+        inverse[slot, slot] = 1 / bend
+
+    def solve(self, curvature: Curvature, gradient: np.ndarray) -> np.ndarray:
+        """The two-loop recursion, with each loop as a product with R⁻¹."""
+        used = len(self)
+        if not used or self._steps is None:
+            return curvature.solve(gradient)
+        steps, changes, inverse = self._steps[:used], self._changes[:used], self._inverse[:used, :used]
+        shares = inverse.dot(steps.dot(gradient.ravel()))
+        sides = np.stack([gradient.ravel() - shares.dot(changes), changes[self._newest]])
+        solved, probe = curvature.solve(sides.reshape(2, *gradient.shape)).reshape(2, -1)
+        solved *= self._bends[self._newest] / probe.dot(sides[1])  # fits M's size to the newest pair
+        solved += (self._bends[:used] * shares - changes.dot(solved)).dot(inverse).dot(steps)
+        return solved.reshape(gradient.shape)
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The steps, the changes, and their places from oldest to newest."""
+        used = len(self)
+        assert self._steps is not None
+        return self._steps[:used], self._changes[:used], (np.arange(used) + self._newest + 1) % used

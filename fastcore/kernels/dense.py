@@ -1,0 +1,104 @@
+"""Products with chosen rows of a dense X, vectorised across features.
+
+W is outputs × features and the scores are outputs × rows, both padded to whole tiles. X is not padded, and no
+vector reads past a row's end. Entries are read as x, or x − shift if `shifted`, and then squared if `squared`.
+"""
+
+from typing import Any
+
+from .jit import c_function, pointer, product, size
+from .simd import Tile, across, along, down, lane_sums, load, load_first, minimum, prefetch, store, where, zeros
+
+_INDEX = Tile("int64")
+
+
+def forward(
+    stored: str, dtype: str, lanes: int, height: int, width: int, ahead: int, shifted: bool, squared: bool
+) -> Any:
+    """scores = scale · W X[rows]ᵀ + bias, in tiles of `height` rows × `width` outputs that each prefetch `ahead` rows."""
+    DOTS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes), Tile(dtype)
+    AHEAD = Tile("int64", rows=ahead)
+
+    @product(stored, "int64", dtype)
+    def forward(
+        X: Any, _indices: Any, _starts: Any, shift: Any, stride: int, features: int,
+        rows: Any, count: int, known: int,
+        W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, _decay: float,
+    ) -> None:  # fmt: skip
+        last = (features - 1) // lanes * lanes
+        lead = max(height, min(24, 512 // features))  # short rows pass quickly, so ask for them earlier
+        panel = width * (1 + 24576 // (width * features))  # as many outputs as stay in the L2 cache
+        for first in range(0, outputs, panel):
+            for i in range(0, count, height):
+                row = load(_INDEX, rows, minimum(i + down(DOTS), count - 1)) * stride
+                coming = i + lead
+                for k in range(first, min(first + panel, outputs), width):
+                    later = load(_INDEX, rows, minimum(coming + down(AHEAD), known - 1)) * stride
+                    coming = min(coming + ahead, i + lead + height - ahead)
+                    output = (k + across(DOTS)) * w_stride
+                    dots = zeros(DOTS)
+                    for j in range(0, last, lanes):
+                        prefetch(X, later + j)
+                        x = load(V, X, row + j)
+                        if shifted:
+                            x -= load(V, shift, j)
+                        dots += (x * x if squared else x) * load(V, W, output + j)
+                    prefetch(X, later + (features - 1))
+                    x = load_first(V, X, row + last, features - last)
+                    if shifted:
+                        x -= load(V, shift, last)
+                    dots += (x * x if squared else x) * load(V, W, output + last)
+                    z = lane_sums(dots) * scale + load(ONE, bias, k + across(DOTS))
+                    store(scores, (k + across(DOTS)) * z_stride + i, z)
+
+    return forward
+
+
+def backward(stored: str, dtype: str, lanes: int, height: int, width: int, shifted: bool, squared: bool) -> Any:
+    """W = decay · W + scale · G X[rows], in tiles of `height` outputs × `width` vectors. Needs lanes ≤ features."""
+    SUMS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes), Tile(dtype)
+
+    @product(stored, "int64", dtype)
+    def backward(
+        X: Any, _indices: Any, _starts: Any, shift: Any, stride: int, features: int,
+        rows: Any, count: int, _known: int,
+        W: Any, w_stride: int, outputs: int, G: Any, g_stride: int, scale: float, _bias: Any, decay: float,
+    ) -> None:  # fmt: skip
+        for j in range(0, features, width * lanes):
+            column = minimum(j + across(SUMS) * lanes, features - lanes)  # the last vector steps back into the row
+            for k in range(0, outputs, height):
+                output = k + down(SUMS)
+                sums = zeros(SUMS)
+                for i in range(count):
+                    x = load(V, X, rows[i] * stride + column)
+                    if shifted:
+                        x -= load(V, shift, column)
+                    sums += load(ONE, G, output * g_stride + i) * (x * x if squared else x)
+                at = output * w_stride + column
+                if j + lanes <= features:
+                    store(W, at, load(V, W, at) * decay + sums * scale)
+                else:  # it stepped back over features that the previous tile has updated
+                    w = load(V, W, at)
+                    store(W, at, where(along(V) < j + lanes - features, w, w * decay + sums * scale))
+
+    return backward
+
+
+def pack(stored: str, dtype: str, lanes: int) -> Any:
+    """out[i] = factors[i] · (X[rows[i]] − centre), padded to whole vectors."""
+    V = Tile(dtype, lanes)
+    reals, indices = pointer(dtype), pointer("int64")
+
+    @c_function(pointer(stored), indices, indices, size, size, indices, size, reals, pointer("float64"), reals, size)
+    def pack(
+        X: Any, _indices: Any, _starts: Any, stride: int, features: int, rows: Any, count: int,
+        centre: Any, factors: Any, out: Any, out_stride: int,
+    ) -> None:  # fmt: skip
+        for i in range(count):
+            row, later = rows[i] * stride, rows[min(i + 4, count - 1)] * stride
+            for j in range(0, features, lanes):
+                prefetch(X, later + j)
+                x = load_first(V, X, row + j, features - j)
+                store(out, i * out_stride + j, (x - load(V, centre, j)) * factors[i])
+
+    return pack

@@ -1,0 +1,48 @@
+"""`exp` and `log1p` on tiles, right to a few ulp."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from .jit import inlined
+from .simd import maximum, polynomial, reinterpret, where
+
+_LN2, _LOG2_E = math.log(2), math.log2(math.e)
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4  # the first has few bits, so its multiples are exact
+
+
+@cache
+def exp_and_log1p(dtype: str) -> tuple[Any, Any]:
+    info = np.finfo(dtype)
+    real, integer = getattr(types, dtype), getattr(types, f"int{info.bits}")
+    mantissa, bias = info.nmant, info.maxexp - 1
+    lowest = math.ceil(math.log(info.tiny))
+    # Added to a number, this rounds it, and leaves it in the low bits, biased as an exponent.
+    rounder = 1.5 * 2.0**mantissa + bias
+    rounder_bits, root_half_bits = np.array([rounder, 0.5**0.5], dtype).view(f"int{info.bits}").tolist()
+    single = info.bits == 32
+    exp_series = polynomial([1 / math.factorial(i) for i in range(8 if single else 14)])
+    atanh_series = polynomial([2 / (2 * i + 1) for i in range(5 if single else 10)])
+
+    @inlined
+    def exp(x: Any) -> Any:
+        """For x ≤ 0. Results too small to be normal numbers, which slow some CPUs a hundredfold, are 0."""
+        bounded = maximum(x, lowest)
+        rounded = bounded * _LOG2_E + rounder
+        n = rounded - rounder
+        power = reinterpret(reinterpret(rounded, integer) << mantissa, real)
+        return where(x < lowest, 0, exp_series(bounded - n * _LN2_HIGH - n * _LN2_LOW) * power)
+
+    @inlined
+    def log1p(x: Any) -> Any:
+        """For x ≥ 0. With 1 + x = 2ⁿ (1 + f), it is n ln 2 + 2 atanh(f / (2 + f))."""
+        bits = reinterpret(x + 1, integer)
+        n = (bits - root_half_bits) >> mantissa
+        f = where(n == 0, x, reinterpret(bits - (n << mantissa), real) - 1)
+        s = f / (f + 2)
+        return (reinterpret(n + rounder_bits, real) - rounder) * _LN2 + s * atanh_series(s * s)
+
+    return exp, log1p

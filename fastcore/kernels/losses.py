@@ -1,0 +1,117 @@
+"""The losses. They see scores and targets, and know nothing of X.
+
+A formula maps a score z and a target y in [0, 1] to the loss and its first two derivatives in z.
+`kernel` wraps the one named; softmax alone couples the outputs, and so has a loop of its own.
+"""
+
+from typing import Any
+
+from .elementary import exp_and_log1p
+from .jit import c_function, inlined, pointer, size
+from .simd import Tile, lane_sums, load, load_first, maximum, scalar, store, where, zeros
+
+
+def perceptron(dtype: str) -> Any:
+    def formula(z: Any, y: Any) -> Any:
+        t = 2 * y - 1
+        return maximum(-t * z, 0), where(t * z <= 0, -t, 0), 0 * t
+
+    return formula
+
+
+def adaline(dtype: str) -> Any:
+    def formula(z: Any, y: Any) -> Any:
+        error = z - (2 * y - 1)
+        return 0.5 * error * error, error, 0 * y + 1
+
+    return formula
+
+
+def logistic(dtype: str) -> Any:
+    exp, log1p = exp_and_log1p(dtype)
+
+    def formula(z: Any, y: Any) -> Any:
+        odds = exp(-abs(z))  # of the less likely side, so that nothing overflows or cancels
+        likely = 1 / (1 + odds)
+        unlikely = odds * likely
+        loss = log1p(odds) + where(z < 0, -y, 1 - y) * z
+        return loss, where(z < 0, unlikely - y, (1 - y) - unlikely), likely * unlikely
+
+    return formula
+
+
+def kernel(name: str, dtype: str, lanes: int, soft: bool, curved: bool) -> Any:
+    """Replaces `scores` (outputs × rows) by weight × d loss / d score.
+
+    `targets` holds a class number for each row or, if `soft`, is shaped as `scores`. If `curved`, `curvature` gets the
+    unweighted second derivatives; for softmax, the probabilities. Added to `sums`: the weighted loss, which is not
+    finite if any score is not; then Σ|gradient|; then each output's Σ gradient. Rows are padded to whole vectors.
+    """
+    V = Tile(dtype, lanes)
+    reals = pointer(dtype)
+    exp, log1p = exp_and_log1p(dtype)
+    coupled = name == "softmax"
+    formula = inlined((logistic if coupled else globals()[name])(dtype))
+
+    @inlined
+    def separate(scores: Any, stride: int, outputs: int, i: int, targets: Any, weight: Any, curvature: Any) -> Any:
+        total = zeros(V)
+        for k in range(outputs):
+            at = k * stride + i
+            z = load(V, scores, at)
+            # A lone output stands for class 1.
+            y = load(V, targets, at) if soft else where(load(V, targets, i) == k + (outputs == 1), zeros(V) + 1, 0)
+            loss, slope, bend = formula(z, y)
+            total += loss + 0 * z
+            store(scores, at, weight * slope)
+            if curved:
+                store(curvature, at, bend)
+        return total
+
+    @inlined
+    def softmax(scores: Any, stride: int, outputs: int, i: int, targets: Any, weight: Any, curvature: Any) -> Any:
+        top = load(V, scores, i)
+        for k in range(1, outputs):
+            top = maximum(top, load(V, scores, k * stride + i))
+        # The top class's 1 stays out of `rest`, so that a confident row's tiny loss and gradient keep their digits.
+        total, rest, ties = zeros(V), zeros(V), zeros(V) - 1
+        for k in range(outputs):
+            at = k * stride + i
+            z = load(V, scores, at) - top
+            total -= (load(V, targets, at) if soft else where(load(V, targets, i) == k, zeros(V) + 1, 0)) * z
+            odds = exp(z)
+            rest += where(odds == 1, 0, odds)
+            ties += where(odds == 1, odds, 0)
+            store(scores, at, odds)
+        rest += ties
+        share = 1 / (1 + rest)
+        for k in range(outputs):
+            at = k * stride + i
+            odds = load(V, scores, at)
+            y = load(V, targets, at) if soft else where(load(V, targets, i) == k, zeros(V) + 1, 0)
+            store(scores, at, weight * where(odds == 1, (1 - y) - rest * share, odds * share - y))
+            if curved:
+                store(curvature, at, odds * share)
+        return total + log1p(rest)
+
+    rows = softmax if coupled else separate
+
+    @c_function(reals, size, size, size, reals, reals, reals, pointer("float64"))
+    def loss(
+        scores: Any, stride: int, outputs: int, count: int, targets: Any, weights: Any, curvature: Any, sums: Any
+    ) -> None:
+        total, magnitude = zeros(V), zeros(V)
+        for i in range(0, count, lanes):
+            weight = load_first(V, weights, i, count - i)
+            total += weight * rows(scores, stride, outputs, i, targets, weight, curvature)
+        for k in range(outputs):
+            gradient = zeros(V)
+            for i in range(0, count, lanes):
+                g = load(V, scores, k * stride + i)
+                gradient += g
+                magnitude += abs(g)
+            sums[2 + k] += scalar(lane_sums(gradient))
+        sums[0] += scalar(lane_sums(total))
+        sums[1] += scalar(lane_sums(magnitude))
+
+    return loss

@@ -1,0 +1,263 @@
+# The sweep of the exact solvers: the loss, its gradient and, on request, its curvature, all in one pass.
+#
+# Parameters are outputs × columns. The columns are X's, less `centre`, and then a column of ones if there is an
+# intercept. A Gram matrix is Σ weight · x xᵀ over rows; it may be estimated from rows drawn in proportion to their
+# leverage, which always includes the few rows that alone carry some column.
+
+from scipy.linalg.cython_blas cimport dsyrk, ssyrk
+
+cpdef enum Form:
+    NONE
+    DIAGONAL  # of the Hessian, uncentred
+    SHARED  # one Gram matrix, weighted by the outputs' mean curvature
+    BLOCKS  # one for each output
+    PAIRS  # one for each pair k < l of softmax outputs, weighted by p_k p_l: together, the whole Hessian
+
+cdef enum:
+    PACKED_ROWS = 256
+    ROUND_ENTRIES = 1 << 20  # of the outputs × rows that wait for the Gram matrices
+
+cdef double LONGEST_GRAM_WORK = 2e10
+
+
+cdef struct Batch:
+    # Rows on their way into a Gram matrix.
+    int64_t* rows
+    double* factors
+    Reals packed
+
+
+cdef class CurvedSweep(Sweep):
+    cdef object plan
+    cdef const double* centre
+    cdef bint coupled, shifted
+    cdef int64_t columns, plain_round_size
+    cdef Reals own_weights
+    # The request in flight
+    cdef Form form
+    cdef Product squared
+    cdef Pack pack
+    cdef Reals reach  # a row's leverage on output k is its curvature times Σ_j reach[k, j] x_j². NULL takes every row.
+    cdef Reals partial_diagonals, rounded_centre, grams
+    cdef double* diagonal
+    cdef double* bends  # outputs × the round's rows: their weights in the Gram matrices,
+    cdef float* reaches  # and their leverages for each unit of weight
+    cdef Batch* batches  # one for each thread
+    cdef int64_t gram_round_size, gram_count, parts, packed_stride
+
+    def __init__(self, data, plan, loss, centre, bint fit_intercept, int threads):
+        kernel = plan.loss(loss.name, soft=data.soft, curved=True)
+        shift = plan.per_feature(centre)
+        Sweep.__init__(self, data, plan, kernel, threads, shift=shift)
+        self.plan, self.held = plan, (self.held, centre)
+        self.centre, self.rounded_centre = <double*>address(centre), address(shift)
+        self.coupled, self.shifted = loss.coupled, plan.shifted
+        self.columns, self.plain_round_size = self.layout.X.features + fit_intercept, self.round_size
+        self.own_weights = self.arena.take(self.layout.W.size * self.layout.W.width)
+
+    cdef bint is_curved(self) noexcept:
+        return True
+
+    def evaluate(self, const double[:, ::1] parameters, double[:, ::1] gradient, Form form, reach, out, bends):
+        """Returns the weighted sum of losses, and fills `gradient`. Unless `form` is NONE, it also fills `bends` with
+        each output's summed curvature, and `out`: outputs × features for a diagonal, else parts × matrices × columns ×
+        columns. That must come zeroed, and gets upper triangles, to be summed over the parts.
+        """
+        cdef int64_t k
+        self.prepare(form, reach, out)
+        with nogil:
+            self.load(parameters)
+            self.run(self.own_weights, NULL, 0, self.examples.count)
+            self.unload(self.gradient, gradient, not self.shifted)
+            if self.columns > self.layout.X.features:
+                for k in range(self.layout.W.outputs):
+                    gradient[k, self.columns - 1] = self.sums[TOTALS + k]
+        if form == DIAGONAL:
+            self.unload(self.diagonal, out, False)
+        if form != NONE:
+            memcpy(address(bends), self.sums + TOTALS + self.layout.W.outputs, self.layout.W.outputs * sizeof(double))
+        return self.sums[LOSS]
+
+    cdef void load(self, const double[:, ::1] parameters) noexcept nogil:
+        cdef Shape* W = &self.layout.W
+        cdef int64_t j, k, features = self.layout.X.features
+        cdef double bias
+        set_weights[double](&self.layout, parameters, self.own_weights)
+        if self.columns > features:
+            for k in range(W.outputs):
+                bias = parameters[k, features]
+                if not self.shifted:
+                    for j in range(features):
+                        bias -= parameters[k, j] * self.centre[j]
+                put(self.own_weights, W.bias + k, bias, W.width)
+
+    cdef void unload(self, const double* flat, double[:, ::1] out, bint centring) noexcept nogil:
+        cdef Shape W = self.layout.W
+        cdef int64_t j, k, first, features = self.layout.X.features
+        cdef double total
+        for first in range(0, features, 256):  # in strips, since for CSR this transposes
+            for k in range(W.outputs):
+                total = self.sums[TOTALS + k] if centring else 0
+                for j in range(first, min(first + 256, features)):
+                    out[k, j] = flat[k * W.output_stride + j * W.feature_stride] - total * self.centre[j]
+
+    cdef int prepare(self, Form form, reach, out) except -1:
+        cdef Shape* W = &self.layout.W
+        self.form, self.reach, self.round_size = form, address(reach), self.plain_round_size
+        if form == DIAGONAL:
+            self.squared = <Product><uintptr_t>self.plan.backward_squared
+            if self.diagonal == NULL:
+                self.partial_diagonals = self.arena.take(self.chunks * W.size * W.width)
+                self.diagonal = <double*>self.arena.take(W.size * sizeof(double))
+            memset(self.diagonal, 0, W.size * sizeof(double))
+        elif form != NONE:
+            if self.batches == NULL:
+                self.prepare_grams()
+            if reach is not None:
+                self.squared = <Product><uintptr_t>self.plan.forward_squared
+            self.grams, self.parts, self.gram_count = address(out), out.shape[0], out.shape[1]
+            self.round_size = self.gram_round_size
+        return 0
+
+    cdef int prepare_grams(self) except -1:
+        cdef Shape* W = &self.layout.W
+        cdef Batch* batch
+        cdef int64_t rows = min(self.examples.count, PACKED_ROWS)
+        self.pack, self.packed_stride = <Pack><uintptr_t>self.plan.pack, round_up(self.columns, 16) | 16
+        self.gram_round_size = min(
+            self.examples.count, self.plain_round_size, 65536, max(ROUND_ENTRIES // W.outputs, 4096),
+            <int64_t>(LONGEST_GRAM_WORK / (self.columns * self.columns)) + PACKED_ROWS,
+        )
+        self.bends = <double*>self.arena.take(W.outputs * self.gram_round_size * sizeof(double))
+        self.reaches = <float*>self.arena.take(W.outputs * self.gram_round_size * sizeof(float))
+        self.batches = <Batch*>self.arena.take(self.crew.threads * sizeof(Batch))
+        for batch in self.batches[: self.crew.threads]:
+            batch.rows = <int64_t*>self.arena.take((rows + 1) * sizeof(int64_t))
+            batch.factors = <double*>self.arena.take((rows + 1) * sizeof(double))
+            batch.packed = self.arena.take(rows * self.packed_stride * W.width)
+        return 0
+
+    cdef void after_block(self, Block* block, int64_t start, int64_t chunk) noexcept nogil:
+        if self.form == NONE:
+            return
+        if self.reach != NULL:
+            self.apply(self.squared, block, self.reach, block.scores)
+        if self.layout.W.width == 4:
+            note_curvature(self, block, <float*>block.curvature, start - self.start, chunk)
+        else:
+            note_curvature(self, block, <double*>block.curvature, start - self.start, chunk)
+        if self.form == DIAGONAL:
+            self.apply(
+                self.squared, block, self.partial_diagonals + chunk * self.layout.W.size * self.layout.W.width, block.curvature
+            )
+
+    cdef int after_round(self) except -1 nogil:
+        cdef Crew alone = self.crew
+        cdef double work = <double>(self.stop - self.start) * self.gram_count * self.columns * (self.columns + 30)
+        alone.threads = 1
+        if self.form == DIAGONAL:
+            self.collect(self.partial_diagonals, self.diagonal)
+        elif self.form != NONE:
+            share(&self.crew if work > 4 * CHUNK_WORK else &alone, add_gram, <void*>self, self.parts * self.gram_count)
+        return 0
+
+    cdef void add_gram(self, int64_t task, Batch* batch) noexcept nogil:
+        cdef int64_t i, count = 0, rows = self.stop - self.start, part = task // self.gram_count
+        cdef int64_t k = task % self.gram_count, l = k
+        if self.form == PAIRS:  # pairs are numbered (0, 1), (0, 2), (1, 2), (0, 3), …
+            l = 1
+            while k >= l:
+                k, l = k - l, l + 1
+        cdef const double* bends = self.bends + k * self.gram_round_size
+        cdef const double* other_bends = self.bends + l * self.gram_round_size
+        cdef const float* reaches = self.reaches + k * self.gram_round_size
+        cdef const float* other_reaches = self.reaches + l * self.gram_round_size
+        cdef Reals gram = self.grams + task * self.columns * self.columns * self.layout.W.width
+        cdef bint paired = self.form == PAIRS, sampled = self.reach != NULL
+        cdef double weight, chance = 1
+        cdef uint64_t random = task + (self.start << 24)
+        for i in range(rows * part // self.parts, rows * (part + 1) // self.parts):
+            weight = bends[i] * other_bends[i] if paired else bends[i]
+            if sampled:
+                chance = weight * (reaches[i] + other_reaches[i] if paired else reaches[i])
+                random = random * 6364136223846793005ULL + 1442695040888963407ULL
+                if chance * 4294967296.0 <= <int64_t>(random >> 32):
+                    continue
+            if weight > 0:
+                batch.rows[count] = row_of(&self.examples, self.start + i)
+                batch.factors[count] = sqrt(weight / chance if chance < 1 else weight)
+                count += 1
+                if count == PACKED_ROWS:
+                    self.add_batch(gram, batch, count)
+                    count = 0
+        if count:
+            self.add_batch(gram, batch, count)
+
+    cdef void add_batch(self, Reals gram, Batch* batch, int count) noexcept nogil:
+        cdef Matrix* X = &self.layout.X
+        cdef int i, size = self.columns, stride = self.packed_stride, width = self.layout.W.width
+        cdef float single_one = 1
+        cdef double one = 1
+        self.pack(
+            X.values, X.indices, X.starts, X.stride, X.features, batch.rows, count,
+            self.rounded_centre, batch.factors, batch.packed, stride,
+        )
+        if size > X.features:
+            for i in range(count):
+                put(batch.packed, i * stride + X.features, batch.factors[i], width)
+        if width == 4:
+            ssyrk(b"L", b"N", &size, &count, &single_one, <float*>batch.packed, &stride, &single_one, <float*>gram, &size)
+        else:
+            dsyrk(b"L", b"N", &size, &count, &one, <double*>batch.packed, &stride, &one, <double*>gram, &size)
+
+
+cdef void add_gram(void* sweep, int64_t task, int thread) noexcept nogil:
+    (<CurvedSweep>sweep).add_gram(task, (<CurvedSweep>sweep).batches + thread)
+
+
+cdef void note_curvature(CurvedSweep sweep, Block* block, floating* curvature, int64_t place, int64_t chunk) noexcept nogil:
+    """Turns the loss kernel's curvature into weighted second derivatives, and keeps what the Gram matrices need."""
+    cdef int64_t i, k, count = block.count, outputs = sweep.layout.W.outputs
+    cdef const floating* weights = <floating*>block.weights
+    cdef floating* line
+    cdef const floating* reach
+    cdef double* totals = sweep.partial_sums + chunk * sweep.sums_stride + TOTALS + outputs
+    cdef double* bends = sweep.bends + place
+    cdef float* reaches = sweep.reaches + place
+    cdef floating coupled = sweep.coupled
+    cdef double total, other_total, share = 1.0 / outputs
+    cdef bint sampled = sweep.reach != NULL
+    if sweep.form == SHARED:
+        for i in range(count):
+            bends[i], reaches[i] = 0, 0
+    for k in range(outputs):
+        line, reach = curvature + k * block.stride, <floating*>block.scores + k * block.stride
+        if sweep.form == PAIRS:
+            for i in range(count):
+                bends[i] = line[i]
+            if sweep.examples.weights != NULL:
+                for i in range(count):
+                    bends[i] *= sqrt(weights[i])
+        for i in range(count):
+            line[i] *= weights[i] * fabs(1 - coupled * line[i])
+        total = other_total = 0
+        for i in range(0, count - 1, 2):
+            total += line[i]
+            other_total += line[i + 1]
+        totals[k] += total + other_total + (line[count - 1] if count & 1 else 0)
+        if sweep.form == SHARED:
+            for i in range(count):
+                bends[i] += share * line[i]
+                reaches[i] += <float>(share * line[i] * reach[i])
+        elif sweep.form != DIAGONAL:
+            if sweep.form == BLOCKS:
+                for i in range(count):
+                    bends[i] = line[i]
+            if sampled:
+                for i in range(count):
+                    reaches[i] = <float>reach[i]
+            bends += sweep.gram_round_size
+            reaches += sweep.gram_round_size
+    if sweep.form == SHARED and sampled:
+        for i in range(count):
+            reaches[i] /= <float>bends[i]

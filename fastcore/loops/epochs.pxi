@@ -1,0 +1,149 @@
+# The epoch loop: shuffling, the schedule, the history, and when to stop.
+
+cdef enum Schedule:
+    CONSTANT
+    INVERSE_ROOT
+    COSINE
+
+cdef enum:
+    SHORTEST_PERIOD = 1000  # rows: the least that the inverse-root schedule counts as an epoch
+    HISTORY_ROOM = 4096
+
+cdef dict SCHEDULES = {"constant": CONSTANT, "invsqrt": INVERSE_ROOT, "cosine": COSINE}
+
+
+cdef class Epochs:
+    """Runs a `minibatch.Trainer` on its data. `run` may be called again, to go on."""
+
+    cdef Arena arena
+    cdef object trainer
+    cdef Stepper stepper
+    cdef Sweep validation
+    cdef Schedule schedule
+    cdef int64_t* order
+    cdef uint64_t seed
+    cdef int64_t first_epoch, limit, run_length, patience, stale, steps_between_looks
+    cdef double rate, weight, validation_weight, tolerance, best
+    cdef bint validates, keeps_best, stops_when_right
+    cdef Reals model, best_model
+    cdef readonly int64_t epoch
+    cdef readonly bint converged, finite
+    cdef double[HISTORY_ROOM] losses, validation_losses
+
+    def __init__(self, trainer, data, stopping, validation, double rate, int threads):
+        settings = trainer.settings
+        self.arena, self.trainer, self.finite = Arena(), trainer, True
+        self.stepper = Stepper(data, trainer, threads)
+        self.schedule, self.rate, self.weight = SCHEDULES[settings.schedule], rate, data.total_weight
+        self.seed, self.first_epoch, self.run_length = trainer.seed, trainer.epochs, data.run_length
+        self.limit, self.patience, self.best = stopping.epochs, stopping.patience, INFINITY
+        self.tolerance = -1 if stopping.tolerance is None else stopping.tolerance
+        self.keeps_best, self.stops_when_right = stopping.keeps_best, trainer.loss.mistake_driven
+        self.model = address(trainer.model)
+        self.steps_between_looks = <int64_t>(1e7 / (self.stepper.batch_size * (row_work(&self.stepper.layout) + 500))) + 1
+        if settings.shuffle and self.stepper.batch_size < data.count:
+            self.order = <int64_t*>self.arena.take(data.count * sizeof(int64_t))
+        if validation is not None:
+            self.validation, self.validates, self.validation_weight = trainer.sweep(validation, threads), True, validation.total_weight
+        if self.keeps_best:
+            self.best_model = self.arena.take(trainer.model.nbytes)
+
+    def run(self, list losses, list validation_losses):
+        """Trains for a moment, adds to the lists, and returns whether there is more to do."""
+        cdef int64_t i, done = 0
+        cdef double pause = now() + 2 * SIGNAL_SECONDS
+        with nogil:
+            while self.goes_on() and done < HISTORY_ROOM:
+                self.run_epoch(done)
+                done += 1
+                if now() > pause:
+                    break
+        losses += [self.losses[i] for i in range(done)]
+        if self.validates:
+            validation_losses += [self.validation_losses[i] for i in range(done)]
+        trainer = self.trainer
+        trainer.epochs = self.first_epoch + self.epoch
+        trainer.steps, trainer.seen, trainer.averaged = self.stepper.steps, self.stepper.seen, self.stepper.averaged
+        if self.goes_on():
+            return True
+        if self.keeps_best and self.finite:
+            memcpy(self.model, self.best_model, trainer.model.nbytes)
+        else:
+            self.publish()
+        return False
+
+    cdef inline bint goes_on(self) noexcept nogil:
+        return self.epoch < self.limit and self.finite and not self.converged
+
+    cdef inline double rate_at(self, int64_t start) noexcept nogil:
+        cdef int64_t count = self.stepper.examples.count
+        if self.schedule == INVERSE_ROOT:
+            return self.rate / sqrt(1 + self.stepper.seen / <double>max(count, SHORTEST_PERIOD))
+        if self.schedule == COSINE:
+            return self.rate * 0.5 * (1 + cos(M_PI * (self.epoch + start / <double>count) / self.limit))
+        return self.rate
+
+    cdef int run_epoch(self, int64_t entry) except -1 nogil:
+        cdef int64_t start = 0, countdown = self.steps_between_looks, count = self.stepper.examples.count
+        cdef double loss = 0, magnitude = 0
+        if self.order != NULL:
+            order_epoch(self.order, count, self.seed, self.first_epoch + self.epoch, self.run_length)
+        while start < count and isfinite(loss):
+            self.stepper.take(self.order, start, self.rate_at(start))
+            loss += self.stepper.sums[LOSS]
+            magnitude += self.stepper.sums[MAGNITUDE]
+            start += self.stepper.batch_size
+            countdown -= 1
+            if countdown == 0:
+                countdown = self.steps_between_looks
+                look_for_signals(&self.stepper.crew)
+        self.stepper.settle()
+        self.epoch += 1
+        self.finite = isfinite(loss)
+        self.losses[entry] = loss / self.weight if self.weight else 0
+        if self.validates:
+            self.publish()
+            self.validation.run(self.model, NULL, 0, self.validation.examples.count)
+            self.validation_losses[entry] = self.validation.sums[LOSS] / self.validation_weight
+            self.finite &= isfinite(self.validation_losses[entry])
+        if self.keeps_best:
+            self.judge(self.validation_losses[entry])
+        elif self.tolerance >= 0:
+            self.judge(self.losses[entry] + self.penalty())
+        if self.tolerance >= 0 and self.stops_when_right and magnitude == 0:
+            self.converged = True
+        return 0
+
+    cdef void judge(self, double score) noexcept nogil:
+        cdef Shape* W = &self.stepper.layout.W
+        self.stale = 0 if score < self.best * (1 - max(self.tolerance, 0)) or self.epoch == 1 else self.stale + 1
+        self.converged = self.tolerance >= 0 and self.stale >= self.patience
+        if score < self.best:
+            self.best = score
+            if self.keeps_best:
+                memcpy(self.best_model, self.model, W.size * W.width)
+
+    cdef double penalty(self) noexcept nogil:
+        cdef Shape W = self.stepper.layout.W
+        cdef Step step = self.stepper.step
+        cdef int64_t j, k
+        cdef double w, line, total = 0
+        if step.l1 == 0 and step.l2 == 0:
+            return 0
+        for j in range(self.stepper.layout.X.features):
+            line = 0
+            for k in range(W.outputs):
+                w = get(self.stepper.weights, k * W.output_stride + j * W.feature_stride, W.width)
+                line += step.l1 * fabs(w) + 0.5 * step.l2 * w * w
+            total += line if self.stepper.fused else line * get(self.stepper.factor, j, W.width)
+        return total
+
+    cdef void publish(self) noexcept nogil:
+        """Updates the model that users see. Without averaging, it is the weights themselves."""
+        cdef Shape W = self.stepper.layout.W
+        cdef int64_t i
+        if self.stepper.averaged:
+            for i in range(W.size):
+                put(self.model, i, self.stepper.summed[i] / self.stepper.averaged, W.width)
+        elif self.model != self.stepper.weights:
+            memcpy(self.model, self.stepper.weights, W.size * W.width)

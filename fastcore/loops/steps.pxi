@@ -1,0 +1,296 @@
+# One minibatch step: forward, loss, backward, update.
+#
+# Plain SGD is fused: backward writes straight into the weights. Every other rule goes through dW and its update kernel.
+# Threads share a dense step by slices of features, so that each keeps its part of W and of the batch in its own cache.
+# A dense batch too large for the cache is summed by a `Sweep` instead.
+
+cdef enum:
+    LARGEST_CACHED_BATCH = 512
+    MOST_SLICES = 8
+    WINDOW = 256  # small batches are gathered many at a time, so that their cache misses overlap
+
+cdef double SLICE_WORK = 5e4
+
+
+cdef struct Step:
+    # What the update kernel reads, as an array of doubles.
+    double rate, mean, l2, l1, momentum, first_debias, second_debias
+
+
+cdef class Stepper:
+    cdef Arena arena
+    cdef object held
+    cdef Layout layout
+    cdef Examples examples
+    cdef Crew crew
+    cdef Product forward, backward
+    cdef LossKernel loss
+    cdef Update update
+    cdef Sweep sweep  # None unless batches are large
+    cdef Backlog backlog  # None unless X is sparse and the rule is not fused
+    cdef int64_t batch_size, window, steps, seen, averaged, average_from
+    cdef bint fused, sparse, large, fit_intercept, penalises_idle, debiases
+    cdef Step step
+    cdef double common_rate  # the square of the scale that all features but those in `adjusted` share
+    cdef const int64_t* adjusted
+    cdef int64_t adjusted_count
+    cdef Reals weights, dW, first, second, scale, shift, factor
+    cdef double* summed
+    cdef double owed_decay  # the fused sparse step keeps W / owed_decay
+    cdef Block block
+    cdef double* sums
+    cdef int64_t slices, slice_size, drift_stride
+    cdef Reals slice_scores, drift, nothing
+    cdef int64_t* numbers  # 0, 1, 2, …
+    cdef int64_t offset, count  # the batch within the block
+
+    def __init__(self, data, trainer, int threads):
+        plan, settings, columns = trainer.plan, trainer.settings, trainer.columns
+        self.arena, self.held = Arena(), (data, trainer)
+        self.layout, self.examples = layout_of(data.X, plan), examples_of(data)
+        self.sparse, self.fused = self.layout.X.indices != NULL, trainer.gradient is None
+        self.batch_size = min(settings.batch_size, self.examples.count)
+        self.large = not self.sparse and self.batch_size > LARGEST_CACHED_BATCH
+        self.steps, self.seen, self.averaged = trainer.steps, trainer.seen, trainer.averaged
+        self.average_from, self.fit_intercept = settings.average_from, settings.fit_intercept
+        self.step.l2, self.step.l1, self.step.momentum = settings.l2, settings.l1, settings.momentum
+        self.penalises_idle, self.debiases = settings.rule == "sgd", settings.rule == "adam"
+        self.weights, self.summed, self.owed_decay = address(trainer.weights), <double*>address(trainer.summed), 1
+        self.common_rate = columns.common_scale**2
+        loss = plan.loss(trainer.loss.name, soft=self.examples.soft != NULL)
+        self.forward, self.backward = <Product><uintptr_t>plan.forward, <Product><uintptr_t>plan.backward
+        self.loss = <LossKernel><uintptr_t>loss
+
+        cdef Shape* W = &self.layout.W
+        self.cut()
+        self.crew = hire(threads if self.slices > 1 else 1)
+        if self.large:
+            self.sweep = Sweep(data, plan, loss, threads, span=self.batch_size)
+            self.window, self.sums = self.batch_size, self.sweep.sums
+        else:
+            self.window = min(self.batch_size * max(WINDOW // self.batch_size, 1), self.examples.count)
+            self.block = new_block(self.arena, W, self.window, self.examples.soft != NULL, False)
+            self.sums = <double*>self.arena.take((TOTALS + W.size - W.bias) * sizeof(double))
+        self.drift_stride = round_up(W.size - W.bias, 16) * W.width
+        self.nothing = self.arena.take((self.slices + 1) * self.drift_stride)
+        self.drift = self.nothing + self.drift_stride
+        if self.slices > 1:
+            self.slice_scores = self.arena.take(self.slices * W.padded_outputs * self.block.stride * W.width)
+        if not self.fused:
+            self.prepare_update(trainer)
+
+    cdef int prepare_update(self, trainer) except -1:
+        cdef int64_t k
+        self.update = <Update><uintptr_t>trainer.plan.update(trainer.settings.rule)
+        self.dW, self.first, self.second = address(trainer.gradient), address(trainer.first), address(trainer.second)
+        columns = trainer.columns
+        self.scale, self.shift, self.factor = address(columns.scale), address(columns.shift), address(columns.factor)
+        self.adjusted, self.adjusted_count = <int64_t*>address(columns.adjusted), len(columns.adjusted)
+        self.numbers = <int64_t*>self.arena.take(self.layout.W.outputs * sizeof(int64_t))
+        for k in range(self.layout.W.outputs):
+            self.numbers[k] = k
+        if self.sparse:
+            self.backlog = Backlog()
+            self.backlog.prepare(&self.layout, self.weights, self.summed, self.examples.count // self.batch_size + 1)
+        return 0
+
+    cdef void cut(self) noexcept:
+        cdef int64_t features = self.layout.X.features
+        self.slices = 1
+        if not self.sparse and not self.large and features >= 128:
+            while (
+                2 * self.slices <= min(max(features // 384, 2), MOST_SLICES)
+                and self.batch_size * features * self.layout.W.outputs * self.layout.W.width / 4 >= 2 * self.slices * SLICE_WORK
+            ):
+                self.slices *= 2
+        self.slice_size = features // self.slices // 16 * 16  # the last slice also takes what remains
+
+    cdef inline int64_t slice_end(self, int64_t part) noexcept nogil:
+        return self.layout.X.features if part == self.slices - 1 else (part + 1) * self.slice_size
+
+    cdef inline void forward_slice(self, int64_t part) noexcept nogil:
+        cdef Block* block = &self.block
+        cdef Shape* W = &self.layout.W
+        multiply(
+            self.forward, &self.layout, part * self.slice_size, self.slice_end(part),
+            block.rows + self.offset, self.count, block.known - self.offset, self.weights,
+            self.slice_scores + part * W.padded_outputs * block.stride * W.width if part else block.scores,
+            block.stride, self.owed_decay, self.nothing if part else self.weights + W.bias * W.width, 1,
+        )
+
+    cdef void add_slices(self) noexcept nogil:
+        cdef int64_t part, k, i, start, stride = self.block.stride, count = self.count
+        cdef int width = self.layout.W.width
+        cdef Reals scores = self.block.scores
+        cdef Reals more
+        for part in range(1, self.slices):
+            more = self.slice_scores + part * self.layout.W.padded_outputs * stride * width
+            for k in range(self.layout.W.outputs):
+                if width == 4:
+                    for i in range(k * stride, k * stride + count):
+                        (<float*>scores)[i] += (<float*>more)[i]
+                else:
+                    for i in range(k * stride, k * stride + count):
+                        (<double*>scores)[i] += (<double*>more)[i]
+
+    cdef inline void backward_slice(self, int64_t part) noexcept nogil:
+        cdef Block* block = &self.block
+        cdef int64_t rows, done = 0, first = part * self.slice_size, last = self.slice_end(part)
+        cdef double scale = 1, decay = 1
+        if self.fused:
+            scale = -self.step.rate * self.common_rate * self.step.mean
+            if self.sparse:
+                scale /= self.owed_decay
+            else:
+                decay = self.decay()
+        while done < self.count:
+            rows = self.count - done if self.count - done < 96 else 64
+            multiply(
+                self.backward, &self.layout, first, last, block.rows + self.offset + done, rows, rows,
+                self.weights if self.fused else self.dW, block.scores + done * self.layout.W.width, block.stride,
+                scale, NULL, decay,
+            )
+            done, decay = done + rows, 1
+        if not self.fused:
+            self.update_slice(part)
+
+    cdef inline double decay(self) noexcept nogil:
+        return 1 - self.step.rate * self.common_rate * self.step.l2
+
+    cdef void update_slice(self, int64_t part) noexcept nogil:
+        cdef int64_t first = part * self.slice_size
+        cdef Reals drift = self.drift + part * self.drift_stride
+        if self.sparse:
+            self.update_lines(0, 0, self.backlog.touched, self.backlog.count, self.layout.W.outputs, drift)
+        else:
+            self.update_lines(first, first, self.numbers, self.layout.W.outputs, self.slice_end(part) - first, drift)
+
+    cdef inline void update_lines(
+        self, int64_t start, int64_t feature, const int64_t* lines, int64_t count, int64_t length, Reals drift
+    ) noexcept nogil:
+        cdef int64_t at = start * self.layout.W.width, j = feature * self.layout.W.width
+        self.update(
+            self.weights + at, self.dW + at, self.first + at, self.second + at, lines, count, self.layout.W.stride, length,
+            self.scale + j, self.shift + j, self.factor + j, self.sums + TOTALS, drift, &self.step,
+        )
+
+    cdef inline void update_intercepts(self) noexcept nogil:
+        cdef Shape W = self.layout.W
+        cdef int64_t k, part
+        cdef double moved
+        for k in range(W.outputs):
+            if self.fused:
+                moved = -self.step.rate * self.step.mean * self.sums[TOTALS + k]
+            else:
+                put(self.dW, W.bias + k, self.sums[TOTALS + k], W.width)
+                moved = 0
+                for part in range(self.slices):
+                    moved += get(self.drift + part * self.drift_stride, k, W.width)
+                    put(self.drift + part * self.drift_stride, k, 0, W.width)
+            put(self.weights, W.bias + k, get(self.weights, W.bias + k, W.width) + moved, W.width)
+        if not self.fused:  # they are one more line, whose columns have no shift, scale or penalty
+            self.update_lines(
+                W.bias, self.layout.X.features if self.sparse else W.stride, self.numbers, 1, W.outputs, self.drift
+            )
+
+    cdef void apply_decay(self) noexcept nogil:
+        cdef int64_t i
+        cdef int width = self.layout.W.width
+        cdef double decay = self.owed_decay
+        cdef Reals weights = self.weights
+        if decay != 1:
+            for i in range(self.layout.W.bias):
+                put(weights, i, get(weights, i, width) * decay, width)
+        self.owed_decay = 1
+
+    cdef inline int take_cached(self) except -1 nogil:
+        cdef Block* block = &self.block
+        cdef int64_t k, at = self.offset * self.layout.W.width
+        if self.sparse and not self.fused:
+            if self.penalises_idle and self.decay() < LEAST_DECAY:
+                self.backlog.visit_all()
+            else:
+                self.backlog.visit(&self.layout.X, block.rows + self.offset, self.count, self.adjusted, self.adjusted_count)
+        if self.slices == 1:
+            self.forward_slice(0)
+        else:
+            share(&self.crew, forward_task, <void*>self, self.slices)
+            self.add_slices()
+        for k in range(TOTALS + self.layout.W.outputs):
+            self.sums[k] = 0
+        self.loss(
+            block.scores, block.stride, self.layout.W.outputs, self.count,
+            block.targets + at, block.weights + at, NULL, self.sums,
+        )
+        if self.fused and self.step.l2 == 0 and self.sums[MAGNITUDE] == 0:
+            return 0
+        if self.fused and self.sparse:
+            self.owed_decay *= self.decay()
+            if not LEAST_DECAY < self.owed_decay <= 1:
+                self.apply_decay()
+        if self.slices == 1:
+            self.backward_slice(0)
+        else:
+            share(&self.crew, backward_task, <void*>self, self.slices)
+        return 0
+
+    cdef int take_large(self, const int64_t* order, int64_t start) except -1 nogil:
+        cdef int64_t i
+        cdef int width = self.layout.W.width
+        cdef double decay = self.decay(), scale = self.step.rate * self.common_rate * self.step.mean
+        self.sweep.run(self.weights, order, start, start + self.count)
+        for i in range(self.layout.W.bias):
+            if self.fused:
+                put(self.weights, i, get(self.weights, i, width) * decay - scale * self.sweep.gradient[i], width)
+            else:
+                put(self.dW, i, self.sweep.gradient[i], width)
+        if not self.fused:
+            self.update_slice(0)
+        return 0
+
+    cdef inline int take(self, const int64_t* order, int64_t start, double rate) except -1 nogil:
+        """Steps on the batch at place `start` of `order`. Batches must come in sequence."""
+        cdef int64_t i
+        self.count = min(self.batch_size, self.examples.count - start)
+        self.steps += 1
+        self.seen += self.count
+        self.step.rate, self.step.mean = rate, 1.0 / self.count
+        if self.debiases:
+            self.step.first_debias = 1 / (1 - pow(self.step.momentum, self.steps))
+            self.step.second_debias = 1 / (1 - pow(0.999, self.steps))
+        if self.large:
+            self.take_large(order, start)
+        else:
+            self.offset += self.batch_size
+            if start == 0 or self.offset >= self.block.count:
+                gather(&self.block, &self.examples, &self.layout.W, order, start, min(self.window, self.examples.count - start))
+                self.offset = 0
+            self.take_cached()
+        if self.fit_intercept and (self.sums[MAGNITUDE] != 0 or not self.fused):
+            self.update_intercepts()
+
+        cdef bint averaged = self.summed != NULL and self.seen >= self.average_from
+        if averaged:
+            self.averaged += 1
+            for i in range(self.layout.W.bias if self.sparse else 0, self.layout.W.size):
+                self.summed[i] += get(self.weights, i, self.layout.W.width)
+        if self.sparse and not self.fused:
+            if self.penalises_idle and self.decay() >= LEAST_DECAY:
+                self.backlog.record(self.decay(), rate * self.common_rate * self.step.l1, averaged)
+            else:
+                self.backlog.record(1, 0, averaged)
+        return 0
+
+    cdef void settle(self) noexcept nogil:
+        """Brings every weight up to date."""
+        self.apply_decay()
+        if self.sparse and not self.fused:
+            self.backlog.settle()
+
+
+cdef void forward_task(void* stepper, int64_t part, int thread) noexcept nogil:
+    (<Stepper>stepper).forward_slice(part)
+
+
+cdef void backward_task(void* stepper, int64_t part, int thread) noexcept nogil:
+    (<Stepper>stepper).backward_slice(part)

@@ -1,0 +1,205 @@
+"""The state of a minibatch fit, which outlives a call so that training can resume."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..columns import ColumnTally
+from ..data import Data, NotFiniteError
+from ..losses import Loss
+from ..native import Epochs, Sweep, is_finite
+from ..plan import Plan, plan_for
+from ..threads import serial_blas
+from .rates import Scaling, choose_rate, choose_scaling
+from .settings import Settings, Stopping
+
+_TALLY_ROWS = 2048
+_FEW_ROWS = 32  # moments from fewer are too unsteady to outlast one call
+_FEW_STEPS = 16  # with fewer, the running loss says little about where the last step landed
+_ONE_EPOCH = Stopping(1)
+
+Parameters = tuple[np.ndarray, np.ndarray]  # outputs × features, and an intercept for each output
+
+
+class Run(NamedTuple):
+    losses: list[float]
+    validation_losses: list[float]
+    converged: bool
+    worsened: bool  # it ended above its starting loss
+
+
+class _Columns(NamedTuple):
+    """A `Scaling` and the penalty factors, as the update kernel reads them."""
+
+    common_scale: float
+    adjusted: np.ndarray
+    scale: np.ndarray | None = None
+    shift: np.ndarray | None = None
+    factor: np.ndarray | None = None
+
+
+class Trainer:
+    """Weights, the optimiser's memory and the counters. The buffers follow the layout of the X last seen."""
+
+    plan: Plan
+    settings: Settings
+    columns: _Columns
+    weights: np.ndarray
+    model: np.ndarray  # what users see: the weights, their average, or the best epoch's
+    gradient: np.ndarray | None  # None where the update is fused into the backward kernel
+    first: np.ndarray | None
+    second: np.ndarray | None
+    summed: np.ndarray | None
+    coef: np.ndarray  # views of `model`
+    intercept: np.ndarray
+
+    def __init__(self, loss: Loss, start: Parameters | None, seed: int) -> None:
+        """With no `start`, the weights are zero."""
+        self.loss, self.seed = loss, seed
+        self.epochs = self.steps = self.seen = self.averaged = 0
+        self.rate = 0.0
+        self._scaling = Scaling()
+        self._tally: ColumnTally | None = None
+        self._tuned_at = (0, 0.0)  # the tally's rows and largest entry
+        self._stowed: dict[str, Parameters] | None = {"weights": start, "model": start} if start else {}
+
+    def fit(
+        self,
+        data: Data,
+        settings: Settings,
+        stopping: Stopping,
+        validation: Data | None,
+        threads: int,
+        progress: Callable[[int, float], None],
+    ) -> Run:
+        if settings.rate is None:
+            self._tune(data, settings, ColumnTally(data.X.shape[1]).add(data, self._rows_to_tally(data)))
+        resumed = self._stowed != {}
+        self._arrange(data, settings)
+        start = self.model.copy() if resumed else None
+        losses: list[float] = []
+        validation_losses: list[float] = []
+        epochs = Epochs(self, data, stopping, validation, settings.rate or self.rate, threads)
+        while epochs.run(losses, validation_losses):
+            progress(len(losses), losses[-1])
+        self._require_finite(epochs)
+        progress(len(losses), losses[-1])
+        return Run(losses, validation_losses, epochs.converged, self._has_worsened(data, start, losses[-1], threads))
+
+    def step_through(self, data: Data, settings: Settings, threads: Callable[[], int] | None) -> float:
+        """One epoch over a piece of a stream, whose X must be finite. Returns its mean loss.
+
+        If it fails, the model is put back as it was, and the optimiser forgets.
+        """
+        if settings.rate is None:
+            tally = self._tally = self._tally or ColumnTally(data.X.shape[1])
+            tally.add(data, self._rows_to_tally(data))
+            rows, largest = self._tuned_at
+            if rows < _FEW_ROWS or tally.rows >= 2 * rows or tally.largest > 2 * largest:
+                self._tune(data, settings, tally)
+                self._tuned_at = (tally.rows, tally.largest)
+        self._arrange(data, settings)
+        losses: list[float] = []
+        before = self.model.copy()
+        try:
+            epochs = Epochs(self, data, _ONE_EPOCH, None, settings.rate or self.rate, threads() if threads else 1)
+            epochs.run(losses, [])
+            self._require_finite(epochs)
+        except BaseException:
+            self.model[:] = before
+            self._stowed, self.averaged = dict.fromkeys(("weights", "model"), self.plan.views(self.model)), 0
+            raise
+        return losses[0]
+
+    def shows(self, coef: np.ndarray, intercept: np.ndarray) -> bool:
+        """Whether these are still its model. A user may have replaced them."""
+        if self._stowed is None and coef is self.coef and intercept is self.intercept:
+            return True
+        own = (self.coef, self.intercept) if self._stowed is None else self._stowed["model"]
+        return np.array_equal(coef, own[0]) and np.array_equal(intercept, own[1])
+
+    def sweep(self, data: Data, threads: int) -> Sweep:
+        plan = plan_for(data.X, data.outputs, one_row=self.plan.one_row)
+        return Sweep(data, plan, plan.loss(self.loss.name, soft=data.soft), threads, differentiate=False)
+
+    def _rows_to_tally(self, data: Data) -> int:
+        return data.count if self.loss.quadratic else _TALLY_ROWS  # one unseen outlier could blow up a squared loss
+
+    def _tune(self, data: Data, settings: Settings, tally: ColumnTally) -> None:
+        moments = tally.moments()
+        if not is_finite(moments.variance):
+            raise NotFiniteError
+        self._stow()
+        self._scaling = choose_scaling(moments, self.loss, settings)
+        with serial_blas():
+            self.rate = choose_rate(data, moments, self._scaling, self.loss, settings)
+
+    def _require_finite(self, epochs: Epochs) -> None:
+        if not (epochs.finite and is_finite(self.weights)):
+            raise NotFiniteError
+
+    def _has_worsened(self, data: Data, start: np.ndarray | None, last_loss: float, threads: int) -> bool:
+        if self.loss.mistake_driven:  # zero weights have no loss
+            return False
+        # The loss of zero weights is the same for every row.
+        blank = self.sweep(Data(data.X, data.targets, data.outputs, rows=np.zeros(1, np.int64)), 1)
+        start_loss = blank.total_loss(self.plan.zeros())
+        if last_loss < start_loss and self.steps > _FEW_STEPS:
+            return False
+        sweep = self.sweep(data, threads)
+        if start is not None:
+            start_loss = max(start_loss, sweep.total_loss(start) / data.total_weight)
+        final_loss = sweep.total_loss(self.model) / data.total_weight
+        if not np.isfinite(final_loss):
+            raise NotFiniteError
+        return final_loss > start_loss * (1 + 1e-5)
+
+    def _arrange(self, data: Data, settings: Settings) -> None:
+        """Lays the buffers out for this X and these settings, unless they are so already."""
+        plan = plan_for(data.X, data.outputs, one_row=settings.batch_size < 4)
+        if self._stowed is None and plan is self.plan and settings is self.settings:
+            return
+        stowed = self._stow()
+        self.plan, self.settings, self._stowed = plan, settings, None
+
+        def buffer(name: str, needed: bool, dtype: str | None = None) -> Any:
+            if not needed:
+                return None
+            flat = plan.zeros(dtype)
+            for view, values in zip(plan.views(flat), stowed.get(name, ()), strict=False):
+                view[...] = values
+            return flat
+
+        scaling = self._scaling if settings.rate is None else Scaling()
+        adjusted, averages = scaling.adjusted, settings.average_from >= 0
+        if settings.factor is not None and settings.rule == "sgd":
+            adjusted = np.union1d(adjusted, np.flatnonzero(settings.factor != 1))
+        fused = settings.rule == "sgd" and not (settings.l1 or len(adjusted) or (averages and plan.sparse))
+        self.columns = _Columns(scaling.common, adjusted)
+        if not fused:
+            factor = 1.0 if settings.factor is None else settings.factor
+            padded = plan.per_feature(scaling.scale, 1.0), plan.per_feature(scaling.shift), plan.per_feature(factor)
+            self.columns = _Columns(scaling.common, adjusted, *padded)
+        self.weights, self.gradient = buffer("weights", True), buffer("gradient", not fused)
+        self.first, self.second = buffer("first", settings.rule != "sgd"), buffer("second", settings.rule == "adam")
+        self.summed = buffer("summed", averages, "float64")
+        self.averaged *= averages
+        self.model = buffer("model", True) if averages else self.weights
+        self.coef, self.intercept = plan.views(self.model)
+
+    def _stow(self) -> dict[str, Parameters]:
+        """Turns the buffers into plain arrays, which suit any layout and any CPU."""
+        if self._stowed is None:
+            self._stowed = self._plain_buffers()
+        return self._stowed
+
+    def _plain_buffers(self) -> dict[str, Parameters]:
+        buffers = {name: getattr(self, name) for name in ("weights", "model", "first", "second", "summed")}
+        plain = {name: self.plan.views(flat) for name, flat in buffers.items() if flat is not None}
+        return {**plain, "model": plain["weights"]} if self.model is self.weights else plain
+
+    def __getstate__(self) -> dict[str, Any]:
+        laid_out = Trainer.__annotations__
+        state = {name: value for name, value in vars(self).items() if name not in laid_out}
+        return {**state, "_stowed": self._plain_buffers() if self._stowed is None else self._stowed}

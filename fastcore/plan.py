@@ -1,0 +1,152 @@
+"""Chooses the kernels and their tile shapes for one kind of problem on this CPU, and lays out its weights."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from .compiler import host, kernel
+from .native import aligned_zeros
+
+_NAMES = {4: "float32", 8: "float64"}
+
+
+def plan_for(X: Any, outputs: int, *, precise: bool = False, shifted: bool = False, one_row: bool = False) -> "Plan":
+    """Kernels compute in X's precision, or in float64 if `precise`. `one_row` suits calls on up to three rows."""
+    index = None if isinstance(X, np.ndarray) else X.indices.itemsize
+    stored = X.dtype.itemsize
+    return _plan(stored, index, 8 if precise else stored, X.shape[1], outputs, shifted, one_row)
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each kernel is an address, compiled or loaded when first asked for."""
+
+    stored_width: int
+    index_width: int | None  # None if X is dense
+    width: int
+    features: int
+    outputs: int
+    shifted: bool
+    one_row: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("A plan holds addresses that are valid in this process only.")
+
+    @cached_property
+    def sparse(self) -> bool:
+        return self.index_width is not None
+
+    @cached_property
+    def dtype(self) -> str:
+        return _NAMES[self.width]
+
+    @cached_property
+    def _lanes(self) -> int:
+        return host().vector_bytes // self.width
+
+    @cached_property
+    def _tile_outputs(self) -> int:
+        """The outputs that a kernel handles at once."""
+        if self.sparse:
+            half_line = 32 // self.width
+            if self.outputs <= half_line:
+                return 1 << (self.outputs - 1).bit_length()
+            panels = -(-self.outputs // (4 * self._lanes))
+            return _round_up(-(-self.outputs // panels), half_line)
+        if self.outputs <= 3:
+            return self.outputs
+        if self.one_row:
+            return 4
+        choices = (2, 3) if host().registers < 32 else (3, 4, 5)
+        return min(choices, key=lambda size: _round_up(self.outputs, size) * (1 + 0.3 / size))
+
+    @cached_property
+    def _tile_depth(self) -> int:
+        """The tile's other side: as long as the registers allow."""
+        return min(8, host().registers * 3 // 4 // self._tile_outputs)
+
+    @cached_property
+    def geometry(self) -> tuple[int, int, int, int, int, int]:
+        """Outputs, padded outputs, W's stride, where the intercepts start, the size, and the bytes of a number."""
+        padded = _round_up(self.outputs, self._tile_outputs)
+        if self.sparse:
+            stride, bias = padded, self.features * padded
+        else:
+            stride = _round_up(self.features, 16) | 16  # an odd multiple spreads the outputs over the cache's sets
+            bias = padded * stride
+        return self.outputs, padded, stride, bias, _round_up(bias + padded + 15, 16), self.width
+
+    def zeros(self, dtype: str | None = None) -> np.ndarray:
+        """A flat buffer of weights."""
+        return aligned_zeros(self.geometry[4], dtype or self.dtype)
+
+    def views(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs × features and the intercepts within a flat buffer."""
+        outputs, _, stride, bias, _, _ = self.geometry
+        grid = weights[:bias].reshape(-1, stride)
+        return (grid.T if self.sparse else grid)[:outputs, : self.features], weights[bias : bias + outputs]
+
+    def per_feature(self, values: np.ndarray | float, intercept: float = 0.0) -> np.ndarray:
+        """A value for each feature, padded for the kernels and followed by the value for the intercepts."""
+        outputs, _, stride, _, _, _ = self.geometry
+        padded = np.full(self.features + 1 if self.sparse else stride + outputs + 16, intercept, self.dtype)
+        padded[: self.features] = values
+        return padded
+
+    def _sparse_kernel(self, name: str, *more: object) -> int:
+        assert self.index_width is not None
+        return kernel(f"sparse.{name}", _NAMES[self.stored_width], f"int{8 * self.index_width}", self.dtype, *more)
+
+    def _forward(self, squared: bool) -> int:
+        if self.sparse:
+            return self._sparse_kernel("forward", self._tile_outputs, squared)
+        height = 1 if self.one_row else self._tile_depth
+        ahead = height if self.outputs == self._tile_outputs else -(-height // (2 if self.outputs < 10 else 4))
+        tile = (self._lanes, height, self._tile_outputs, ahead)
+        return kernel("dense.forward", _NAMES[self.stored_width], self.dtype, *tile, self.shifted, squared)
+
+    def _backward(self, squared: bool) -> int:
+        if self.sparse:
+            return self._sparse_kernel("backward", self._tile_outputs, squared)
+        lanes = min(self._lanes, 1 << self.features.bit_length() - 1)
+        vectors = -(-self.features // lanes)
+        width = self._tile_depth if vectors > 4 else min(1 << (vectors - 1).bit_length(), self._tile_depth)
+        tile = (lanes, self._tile_outputs, width)
+        return kernel("dense.backward", _NAMES[self.stored_width], self.dtype, *tile, self.shifted, squared)
+
+    @cached_property
+    def forward(self) -> int:
+        return self._forward(squared=False)
+
+    @cached_property
+    def backward(self) -> int:
+        return self._backward(squared=False)
+
+    @cached_property
+    def forward_squared(self) -> int:
+        return self._forward(squared=True)
+
+    @cached_property
+    def backward_squared(self) -> int:
+        return self._backward(squared=True)
+
+    @cached_property
+    def pack(self) -> int:
+        if self.sparse:
+            return self._sparse_kernel("pack")
+        return kernel("dense.pack", _NAMES[self.stored_width], self.dtype, self._lanes)
+
+    def loss(self, name: str, *, soft: bool = False, curved: bool = False) -> int:
+        return kernel("losses.kernel", name, self.dtype, 1 if self.one_row else self._lanes, soft, curved)
+
+    def update(self, rule: str) -> int:
+        return kernel("rules.update", rule, self.dtype, self._tile_outputs if self.sparse else self._lanes, self.sparse)
+
+
+_plan = lru_cache(maxsize=256)(Plan)

@@ -1,0 +1,72 @@
+"""Scores, probabilities and choices of a linear model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .data import Data, NotFiniteError
+from .losses import Loss
+from .native import Answer, Sweep, is_finite, predict_into
+from .plan import plan_for
+
+_LARGE_INTERCEPT = 100.0  # it cancels terms as large, which would leave a float32 score with few digits
+
+
+def predict(
+    X: Any,
+    coef: np.ndarray,
+    intercept: np.ndarray,
+    answer: Answer,
+    threads: Callable[[], int],
+    loss: Loss | None = None,
+    rows: np.ndarray | None = None,
+) -> np.ndarray:
+    """The answer for X, or for its `rows`. For probabilities and choices, a lone score z stands for the pair (0, z)."""
+    count, outputs = X.shape[0] if rows is None else len(rows), len(coef)
+    if answer == Answer.CHOICES:
+        out = np.empty(count, np.int64)
+    else:
+        out = np.empty((count, outputs if answer == Answer.SCORES else max(outputs, 2)), X.dtype)
+    if not isinstance(X, np.ndarray) and 0 < 4 * X.nnz < X.shape[1]:
+        X, coef = _OwnColumns(X), coef[:, X.indices[: X.nnz]]
+    for precise in (_needs_float64(X, intercept), True):  # float64 may hold what overflows float32
+        plan = plan_for(X, outputs, precise=precise, one_row=count < 4)
+        kernel = 0 if loss is None else plan.loss(loss.name)
+        if predict_into(out, X, rows, plan, coef, intercept, answer, plan.forward, kernel, threads):
+            return out
+    raise NotFiniteError
+
+
+def mean_loss(data: Data, loss: Loss, coef: np.ndarray, intercept: np.ndarray, threads: int) -> float:
+    """The weighted mean of the rows' losses."""
+    plan = plan_for(data.X, data.outputs, precise=_needs_float64(data.X, intercept))
+    weights = plan.zeros()
+    for view, values in zip(plan.views(weights), (coef, intercept), strict=True):
+        view[...] = values
+    total = Sweep(data, plan, plan.loss(loss.name, soft=data.soft), threads, differentiate=False).total_loss(weights)
+    if not np.isfinite(total):
+        raise NotFiniteError
+    return total / data.total_weight
+
+
+def require_finite(X: Any, rows: np.ndarray | None = None) -> None:
+    """Raises `NotFiniteError` if X, or its `rows`, hold NaN or infinity."""
+    values = X if isinstance(X, np.ndarray) else X.data[: X.nnz]
+    if rows is not None or not values.flags.c_contiguous:
+        predict(X, np.zeros((1, X.shape[1])), np.zeros(1), Answer.SCORES, lambda: 1, rows=rows)
+    elif not is_finite(values):
+        raise NotFiniteError
+
+
+def _needs_float64(X: Any, intercept: np.ndarray) -> bool:
+    return X.dtype.itemsize == 4 and max(map(abs, intercept.tolist())) > _LARGE_INTERCEPT
+
+
+class _OwnColumns:
+    """A few CSR rows with a column for each entry, so that only their weights need laying out."""
+
+    def __init__(self, X: Any) -> None:
+        self.data, self.indptr, self.dtype = X.data, X.indptr, X.dtype
+        self.indices = np.arange(X.nnz, dtype=X.indices.dtype)
+        self.shape = (X.shape[0], X.nnz)

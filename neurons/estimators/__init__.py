@@ -1,0 +1,5 @@
+"""The scikit-learn estimators: a thin layer that turns labels and settings into the core's arrays and problems."""
+
+from .classifiers import Adaline, LogisticRegression, Perceptron, SoftmaxRegression
+
+__all__ = ["Adaline", "LogisticRegression", "Perceptron", "SoftmaxRegression"]

@@ -1,0 +1,88 @@
+"""A fitted linear model: all that follows from `coef_`, `intercept_` and `classes_`."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from ..fastcore import LOGISTIC, SOFTMAX, Answer, Loss, NotFiniteError, predict
+from ..validation import check_features, explain_not_finite
+from .settings import thread_count
+
+
+class LinearModel(ClassifierMixin, BaseEstimator):
+    coef_: np.ndarray
+    intercept_: np.ndarray
+    classes_: np.ndarray
+    n_features_in_: int
+    n_jobs: int | None
+    multilabel_ = False  # each output is a yes or no of its own
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The scores: rows × classes or, for two classes, one for each row that is positive for the second."""
+        scores = self._answer(X, Answer.SCORES)
+        if self.multilabel_ or scores.shape[1] > 2:
+            return scores
+        return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's class; for a multilabel model, a 0 or 1 for each label."""
+        if self.multilabel_:
+            return (self._answer(X, Answer.SCORES) > 0).astype(int)
+        choices = self._answer(X, Answer.CHOICES)
+        return self.classes_.take(choices)
+
+    def _answer(self, X: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
+        self._require_fitted()
+        X = check_features(self, X, reset=False)
+        coef, intercept = self._parameters()
+        try:
+            return predict(X, coef, intercept, answer, self._threads, loss)
+        except NotFiniteError:
+            explain_not_finite(self, X)
+            raise ValueError("The scores overflow: X or the model's weights hold values that are too large.") from None
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "coef_"):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
+        """Checked, because users may assign them, and the kernels trust their shapes."""
+        coef, intercept = self.coef_, np.ascontiguousarray(self.intercept_, np.float64)
+        if type(coef) is not np.ndarray or coef.dtype.char not in "fd":
+            coef = np.asarray(coef.toarray() if sparse.issparse(coef) else coef, np.float64)
+        if intercept.ndim != 1 or coef.shape != (len(intercept), self.n_features_in_) or not len(intercept):
+            raise ValueError(
+                f"coef_ must be outputs × {self.n_features_in_} features, with an intercept_ for each output, "
+                f"but their shapes are {coef.shape} and {intercept.shape}."
+            )
+        return coef, intercept
+
+    def _threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class ProbabilisticModel(LinearModel):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows × classes, in the order of `classes_`."""
+        return self._answer(X, Answer.PROBABILITIES, LOGISTIC if self.multilabel_ else SOFTMAX)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithms of the probabilities, which stay finite where those round to 0."""
+        scores = self._answer(X, Answer.SCORES)
+        if self.multilabel_:
+            return -np.logaddexp(0, -scores)
+        if scores.shape[1] == 1:
+            return -np.logaddexp(0, scores * np.array([1, -1], scores.dtype))
+        scores -= scores.max(axis=1, keepdims=True)
+        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))

@@ -1,0 +1,317 @@
+"""One trainable neuron. The four classifiers differ only in their loss and their defaults."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from operator import attrgetter, is_
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from ..fastcore import Data, Loss, NotFiniteError, Problem, Settings, Solution, Stop, Trainer, mean_loss, require_finite, solve
+from ..validation import check_features, explain_not_finite
+from . import settings
+from .model import LinearModel
+from .progress import progress_bar
+from .targets import Targets, find_classes, read_targets, require_two_classes, weigh_classes
+
+_parameter_values = attrgetter(*settings.NAMES)
+
+
+class Neuron(LinearModel):
+    _matrix_targets: ClassVar[str | None] = None  # what a 2-D y means: see `read_targets`
+    _default_C: ClassVar[float] = 1.0
+    _trainer: Trainer | None = None
+    _stream: tuple[tuple[Any, ...], Settings] | None = None  # partial_fit's settings, and the parameters behind them
+    history_: dict[str, list[float]]
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        alpha: float | None = None,
+        l1_ratio: float = 0.0,
+        penalty_factor: Any = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float | None = 1e-4,
+        max_iter: int = 1000,
+        batch_size: int | None = None,
+        learning_rate: float | str | None = None,
+        schedule: str | None = None,
+        momentum: float | None = None,
+        average: bool | int = False,
+        init: str = "zeros",
+        shuffle: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.penalty_factor = penalty_factor
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.schedule = schedule
+        self.momentum = momentum
+        self.average = average
+        self.init = init
+        self.shuffle = shuffle
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _loss_and_outputs(self, classes: int) -> tuple[Loss, int]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Trains the model. With `X_val` and `y_val`, `history_` also gets their loss, which early stopping follows."""
+        settings.check_parameters(self)
+        draft = self._draft()
+        draft._fit(X, y, sample_weight, X_val, y_val)
+        self.__dict__ = vars(draft)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch of minibatch training on these rows. The first call must be told all the `classes`."""
+        model = self if hasattr(self, "coef_") else self._draft()
+        model._partial_fit(X, y, classes, sample_weight)
+        self.__dict__ = vars(model)
+        return self
+
+    def _draft(self) -> Self:
+        """A fit works on a shallow copy, so that a failure leaves the estimator as it was."""
+        draft = object.__new__(type(self))
+        vars(draft).update(vars(self))
+        return draft
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> None:
+        X = check_features(self, X, reset=True)
+        targets = weigh_classes(read_targets(y, sample_weight, X.shape[0], self._matrix_targets), self.class_weight)
+        require_two_classes(targets)
+        loss, data = self._describe(X, targets)
+        warm = self._adopt(targets, data.outputs)
+        validation = self._read_validation(X_val, y_val)
+        exact = loss.curvature and not settings.minibatch_requests(self)
+        try:
+            if exact:
+                self._fit_exactly(loss, lambda *task: solve(data, *task), data.total_weight, warm, validation)
+            else:
+                self._fit_by_minibatch(loss, data, warm, validation)
+        except NotFiniteError:
+            explain_not_finite(self, X)
+            if validation is not None:
+                explain_not_finite(self, validation.X, "X_val")
+            raise (ValueError("X holds values too large to square: scale them down.") if exact else self._divergence()) from None
+
+    def _describe(self, X: Any, targets: Targets) -> tuple[Loss, Data]:
+        loss, outputs = self._loss_and_outputs(2 if targets.multilabel else len(targets.classes))
+        return loss, Data(X, targets.values, len(targets.classes) if targets.multilabel else outputs, targets.weights)
+
+    def _adopt(self, targets: Targets, outputs: int) -> bool:
+        """Takes on the classes, and returns whether the present weights are the start."""
+        warm = self.warm_start and hasattr(self, "coef_")
+        if warm and hasattr(self, "classes_") and not np.array_equal(self.classes_, targets.classes):
+            raise ValueError(f"warm_start needs the classes of the last fit, {self.classes_}, but y has {targets.classes}.")
+        if warm and np.shape(self.coef_) != (outputs, self.n_features_in_):
+            raise ValueError(
+                f"warm_start needs the shape of the last fit, {np.shape(self.coef_)}, "
+                f"but this one has {outputs} outputs and {self.n_features_in_} features."
+            )
+        self.classes_, self.multilabel_, self._stream = targets.classes, targets.multilabel, None
+        return warm
+
+    def _read_validation(self, X: Any, y: Any) -> Data | None:
+        if (X is None) != (y is None):
+            raise ValueError("X_val and y_val must be given together.")
+        if X is None:
+            return None
+        X = check_features(self, X, reset=False)
+        return self._describe(X, self._read_known_targets(y, None, X.shape[0]))[1]
+
+    def _read_known_targets(self, y: Any, sample_weight: Any, rows: int) -> Targets:
+        targets = read_targets(y, sample_weight, rows, self._matrix_targets, self.classes_)
+        if targets.multilabel != self.multilabel_:
+            raise ValueError(f"The model was {'' if self.multilabel_ else 'not '}fitted on a multilabel y, unlike this one.")
+        return targets
+
+    # Exact fits
+
+    def _fit_exactly(
+        self,
+        loss: Loss,
+        solver: Callable[[Problem, int, Solution | None], Solution],
+        total_weight: float,
+        warm: bool,
+        validation: Data | None = None,
+    ) -> None:
+        assert self.tol is not None
+        threads, validation_losses = self._threads(), []
+
+        def observe(coef: np.ndarray, intercept: np.ndarray) -> None:
+            assert validation is not None
+            validation_losses.append(mean_loss(validation, loss, coef, intercept, threads))
+
+        with progress_bar(self.verbose, "iteration", "objective", None) as progress:
+            problem = Problem(
+                loss,
+                *settings.penalties(self, total_weight),
+                self.fit_intercept,
+                self.tol,
+                self.max_iter,
+                settings.penalty_factor(self),
+                progress,
+                None if validation is None else observe,
+            )
+            solution = solver(problem, threads, Solution(*self._parameters()) if warm else None)
+        self.coef_, self.intercept_, self._trainer = solution.coef, solution.intercept, None
+        self.n_iter_, self.converged_ = len(solution.objectives), solution.stop is Stop.CONVERGED
+        self._record(loss=solution.losses, objective=solution.objectives, validation_loss=validation_losses)
+        warn_unless_converged(solution, problem, stacklevel=5)
+
+    # Minibatch fits
+
+    def _fit_by_minibatch(self, loss: Loss, data: Data, warm: bool, validation: Data | None) -> None:
+        trainer = copy.deepcopy(self._resumed(loss)) if warm else self._fresh(loss, data.outputs)
+        if self.early_stopping and validation is None:
+            data, validation = _hold_out(data, self.validation_fraction, trainer.seed)
+        elif validation is not None:
+            validation.X = _laid_out_like(validation.X, data.X)
+        l2, l1 = settings.penalties(self, data.total_weight)
+        mean_weight = data.total_weight / data.count
+        if loss.mistake_driven:  # Rosenblatt's rule adds each row times its own weight
+            l2, l1 = l2 * mean_weight, l1 * mean_weight
+        elif data.weights is not None:
+            data = Data(data.X, data.targets, data.outputs, data.weights / mean_weight, data.rows)
+        with progress_bar(self.verbose, "epoch", "loss", self.max_iter) as progress:
+            chosen = settings.minibatch_settings(self, l2, l1), settings.stopping(self)
+            run = trainer.fit(data, *chosen, validation, self._threads(), progress)
+        self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
+        self.n_iter_, self.converged_ = len(run.losses), run.converged
+        self._record(loss=run.losses, validation_loss=run.validation_losses)
+        if run.worsened:
+            message = f"Training ended above its starting loss. Lower the learning rate ({self._rate_in_words()})."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        elif self.tol is not None and not run.converged:
+            message = f"The loss was still falling after max_iter={self.max_iter} epochs. Raise it, or set tol=None."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
+        first = not hasattr(self, "coef_")
+        X = check_features(self, X, reset=first)
+        chosen = self._stream_settings()
+        if classes is not None and (first or not np.array_equal(classes, self.classes_)):
+            classes = find_classes(np.ravel(classes))[0]
+            if not first and not np.array_equal(classes, self.classes_):
+                raise ValueError(f"classes={classes} is not the same as on the last call to partial_fit: {self.classes_}.")
+        if first:
+            if classes is None and (np.ndim(y) != 2 or np.shape(y)[1] == 1):
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            targets = read_targets(y, sample_weight, X.shape[0], self._matrix_targets, classes)
+            if len(targets.classes) < 2:
+                require_two_classes(targets._replace(weights=None))
+            self.classes_, self.multilabel_ = targets.classes, targets.multilabel
+        else:
+            targets = self._read_known_targets(y, sample_weight, X.shape[0])
+        loss, data = self._describe(X, weigh_classes(targets, self.class_weight))
+        trainer = self._fresh(loss, data.outputs) if first else self._resumed(loss)
+        try:
+            require_finite(X)
+            mean = trainer.step_through(data, chosen, self._threads if data.count > 32 else None)
+        except NotFiniteError:
+            explain_not_finite(self, X)
+            raise self._divergence() from None
+        if trainer is not self._trainer or "validation_loss" in self.history_:
+            self._record(loss=[])
+        self.history_["loss"].append(mean)
+        self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
+        self.n_iter_, self.converged_ = 1, False
+
+    def _stream_settings(self) -> Settings:
+        values = _parameter_values(self)
+        if self._stream is None or not all(map(is_, values, self._stream[0])):
+            settings.check_parameters(self)
+            for name, value in (("early_stopping", True), ("class_weight", "balanced"), ("schedule", "cosine")):
+                if getattr(self, name) == value:
+                    raise ValueError(f"partial_fit can't use {name}={value!r}, which needs the whole data set: use fit.")
+            self._stream = values, settings.minibatch_settings(self, *settings.stream_penalties(self, self._default_C))
+        return self._stream[1]
+
+    def _fresh(self, loss: Loss, outputs: int) -> Trainer:
+        seed, start = settings.draw_seed(self.random_state), None
+        if self.init == "random":
+            coef = np.random.default_rng(seed).normal(0, 0.01, (outputs, self.n_features_in_))
+            start = coef - coef.mean(axis=0) if loss.coupled else coef, np.zeros(outputs)
+        return Trainer(loss, start, seed)
+
+    def _resumed(self, loss: Loss) -> Trainer:
+        if self._trainer is not None and self._trainer.shows(self.coef_, self.intercept_):
+            return self._trainer
+        coef, intercept = self._parameters()
+        return Trainer(loss, (coef, intercept * self.fit_intercept), settings.draw_seed(self.random_state))
+
+    def _record(self, loss: list[float], **more: list[float]) -> None:
+        self.history_ = {"loss": loss, **{name: values for name, values in more.items() if values}}
+
+    def _rate_in_words(self) -> str:
+        return f"learning_rate={self.learning_rate or 'auto'!r}"
+
+    def _divergence(self) -> ValueError:
+        advice = "give a small number" if self.learning_rate in (None, "auto") else "lower it, or use 'auto'"
+        return ValueError(
+            f"Training diverged: the weights or the loss are no longer finite. The learning rate "
+            f"({self._rate_in_words()}) is too high for the size of X's values: {advice}, or scale X."
+        )
+
+
+def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int) -> None:
+    distance = f"up to about {solution.gap:.2g} of its value" if solution.gap < 1 else "far"
+    messages = {
+        Stop.SEPARABLE: "The classes are separable, so with no penalty there is no optimum: the weights could grow for "
+        "ever. They classify every training row rightly, but their size is arbitrary. Give a finite C.",
+        Stop.ITERATIONS: f"The fit did not converge in max_iter={problem.max_iterations} iterations: the objective may "
+        f"be {distance} above its optimum. Raise max_iter, or lower C.",
+        Stop.STALLED: f"The fit did not converge, as rounding error hides further progress: the objective may be "
+        f"{distance} above its optimum. Columns may be nearly collinear, or tol={problem.tolerance} too small.",
+    }
+    if solution.stop in messages:
+        warnings.warn(messages[solution.stop], ConvergenceWarning, stacklevel=stacklevel)
+
+
+def _laid_out_like(X: Any, model: Any) -> Any:
+    """The epoch loop scores validation rows with the training rows' weights, whose layout follows theirs."""
+    if sparse.issparse(model) != sparse.issparse(X):
+        X = X.toarray() if sparse.issparse(X) else sparse.csr_array(X)
+    return X.astype(model.dtype, copy=False)
+
+
+def _hold_out(data: Data, fraction: float, seed: int) -> tuple[Data, Data]:
+    """Splits off a random share of each class's rows. Every class keeps a row for training."""
+    order = np.random.default_rng(seed).permutation(data.count)
+    if data.weights is not None:
+        order = order[data.weights[order] > 0]
+    labels = data.targets[order] if data.targets.ndim == 1 else np.zeros(len(order), int)
+    order, labels = order[np.argsort(labels, kind="stable")], np.sort(labels)
+    rank = np.arange(len(order)) - labels.searchsorted(labels)
+    sizes = np.bincount(labels)[labels]
+    held = rank < np.minimum(np.ceil(fraction * sizes), sizes - 1)
+    if not held.any():
+        raise ValueError("early_stopping needs a class with at least 2 rows to hold one out, or else X_val and y_val.")
+    return data.subset(np.sort(order[~held])), data.subset(np.sort(order[held]))
