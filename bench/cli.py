@@ -1,0 +1,176 @@
+"""The `neurons bench` command. It imports the scientific libraries only once it runs."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from . import suites
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from .datasets import Data
+    from .referee import Rules
+    from .results import Result
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+PICTURES = ("", ".png", ".svg", ".pdf")
+
+Plan = list[tuple[str, str, suites.Case]]
+
+
+@click.command(short_help="Race neurons against other libraries.")
+@click.argument("names", metavar="[SUITE]...", nargs=-1, type=click.Choice(suites.NAMES))
+@click.option("--case", "cases", multiple=True, metavar="PATTERN", help="Run only these cases, such as 'imdb*'.")
+@click.option("--peer", "peers", multiple=True, metavar="PATTERN", help="Race only these peers, such as 'scikit*'.")
+@click.option("--no-peers", is_flag=True, help="Time neurons alone.")
+@click.option("--list", "list_only", is_flag=True, help="List the cases and run nothing.")
+@click.option("--quick", is_flag=True, help="A few small cases, with no network and no optional peer.")
+@click.option("--data", "own_file", type=FILE, help="Race on your own file.")
+@click.option("--target", metavar="COLUMN", help="The label column of --data.  [default: the last]")
+@click.option("--data-dir", "folders", type=FOLDER, multiple=True, help="Take data sets from here; never download.")
+@click.option("--offline", is_flag=True, help="Never download.")
+@click.option("--settings", type=FILE, help="Reuse the optima and peer settings in an earlier --json output.")
+@click.option("--limit", type=click.FloatRange(0, 1e6, min_open=True), default=60, show_default=True,
+              metavar="SECONDS", help="Stop any run of a peer after this long.")  # fmt: skip
+@click.option("--patience", type=click.FloatRange(1), default=1.5, show_default=True,
+              help="Drop a peer at this multiple of the fastest peer's time.")  # fmt: skip
+@click.option("--repeats", type=click.IntRange(1), help="Timed runs, if they are short.  [default: 5; quick: 2]")
+@click.option("--json", "as_json", is_flag=True, help="Print the raw figures; the tables go to standard error.")
+@click.option("--plot", type=OUTPUT, help="Draw the ratios, and objective against time, in this picture.")
+def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: Any) -> None:
+    """Race neurons against the libraries that are installed.
+
+    The suites are epochs, optimum, prediction, start-up, files, scale and tasks. All run unless one is named.
+
+    \b
+    Examples:
+      neurons bench --quick
+      neurons bench optimum --case 'covtype*' --plot optimum.png
+      neurons bench epochs optimum --data mine.csv --json > mine.json
+    """
+    # Where set, these keep OpenBLAS, and so the peers, from the kernels that suit the CPU.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
+    # The tracker frees the semaphores of a peer that was stopped, and need not say so.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker:UserWarning")
+    from rich.console import Console
+    from rich.text import Text
+
+    from . import machine, report
+    from .datasets import Data
+    from .results import to_json
+
+    _check(plot, options)
+    plan = _plan(names or suites.NAMES, options["cases"], options["quick"], own=options["own_file"] is not None)
+    if options["list_only"]:
+        click.echo("\n".join(f"{suite} {case}" for suite, case, _ in plan))
+        return
+
+    console = Console(stderr=as_json)
+    if not console.is_terminal:
+        console.width = 120
+    rules, hardware = _rules(options), machine.describe()
+    results: list[Result] = []
+    report.print_machine(console, hardware)
+    try:
+        with TemporaryDirectory(prefix="neurons-bench-") as scratch:
+            data = Data(
+                Path(scratch),
+                options["folders"],
+                download=not (options["offline"] or options["quick"] or options["folders"]),
+                quick=options["quick"],
+                own_file=options["own_file"],
+                own_target=options["target"],
+                notify=lambda message: console.print(Text(message, "yellow")),
+            )
+            for result in _run(plan, data, rules, console):
+                results.append(result)
+                report.print_race(console, result)
+    finally:  # what was measured outlives Ctrl-C
+        if results:
+            report.print_summary(console, results)
+        if results and as_json:
+            click.echo(to_json(hardware, results))
+    if not results:
+        raise click.ClickException("None of the chosen cases applies to this kind of file.")
+    if plot:
+        from .plots import save_sheet
+
+        save_sheet(results, plot)
+    if rules.peers and all(entry.role in ("ours", "witness") for result in results for entry in result.entries):
+        raise click.UsageError(f"No peer in these cases matches {', '.join(rules.peers)}.")
+    if failures := [result.title for result in results if result.failed]:
+        raise click.ClickException(f"neurons failed or fell short in: {', '.join(failures)}")
+
+
+def _check(plot: Path | None, options: dict[str, Any]) -> None:
+    """Refuse now what would otherwise fail after the races."""
+    if plot and not plot.parent.is_dir():
+        raise click.BadParameter(f"There is no folder {plot.parent}.", param_hint="--plot")
+    if plot and plot.suffix.lower() not in PICTURES:
+        raise click.BadParameter(f"{plot.name} must end in one of {' '.join(PICTURES[1:])}", param_hint="--plot")
+    if plot and plot.exists() and any(options[key] and plot.samefile(options[key]) for key in ("own_file", "settings")):
+        raise click.BadParameter(f"{plot} is also an input.", param_hint="--plot")
+    if options["target"] and not options["own_file"]:
+        raise click.UsageError("--target names a column of --data, which is missing.")
+    if options["peers"] and options["no_peers"]:
+        raise click.UsageError("Give --peer or --no-peers, not both.")
+
+
+def _plan(names: Sequence[str], patterns: Sequence[str], quick: bool, own: bool) -> Plan:
+    from .referee import matches
+
+    plan: Plan = []
+    for name in dict.fromkeys(names):
+        suite = suites.load(name)
+        wanted = patterns or (suite.QUICK if quick and not own else ["*"])
+        cases = suite.OWN_CASES if own else suite.CASES
+        plan += [(name, case, build) for case, build in cases.items() if matches(case, wanted)]
+    for pattern in patterns:
+        if not any(matches(case, [pattern]) for _, case, _ in plan):
+            raise click.BadParameter(f"No case matches {pattern!r}; --list shows them.", param_hint="--case")
+    if not plan:
+        raise click.UsageError(f"{', '.join(names)} can't run on --data.")
+    return plan
+
+
+def _rules(options: dict[str, Any]) -> "Rules":
+    from .referee import Rules
+    from .results import read_results
+
+    try:
+        earlier = read_results(options["settings"]) if options["settings"] else []
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--settings") from error
+    return Rules(
+        limit=options["limit"],
+        patience=options["patience"],
+        repeats=options["repeats"] or (2 if options["quick"] else 5),
+        peers=() if options["no_peers"] else options["peers"] or None,
+        extras=not options["quick"] or bool(options["peers"]),
+        earlier=earlier,
+    )
+
+
+def _run(plan: Plan, data: "Data", rules: "Rules", console: "Console") -> Iterator["Result"]:
+    from rich.text import Text
+
+    from .referee import Referee
+
+    for suite, case, build in plan:
+        # A slow spinner: drawing it takes time from the entrant.
+        with console.status(Text(f"{suite} {case}"), refresh_per_second=1) as status:
+            try:
+                race = build(data)
+                result = race and Referee(suite, case, race, rules).run(lambda news: status.update(Text(news)))
+            except (OSError, ValueError) as error:
+                raise click.ClickException(f"{suite} {case}: {error}") from error
+        if result:
+            yield result

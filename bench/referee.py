@@ -1,0 +1,131 @@
+"""Runs a race: who takes part, at which settings, and for how long."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import joblib
+
+from . import hindsight, machine
+from .race import Entrant, Race, Setting
+from .results import Entry, Result, Trial
+from .worker import REPEAT_BUDGET, EntrantError, Worker
+
+HANG = 600.0  # seconds after which even our own run is stopped
+GRACE = 1.0  # seconds that any run may take: stopping it would cost as much, in a new process
+SECOND_OPINION = 3.0  # seconds for a witness, once another has answered
+SLOWER_BEFORE = "slower in the earlier run"
+NOT_INSTALLED = "not installed"
+
+
+@dataclass(frozen=True)
+class Rules:
+    limit: float = 60.0  # seconds for one run of a peer
+    patience: float = 1.5  # a peer is dropped at this multiple of the fastest peer's time
+    repeats: int = 5
+    peers: Sequence[str] | None = None  # patterns of names; None admits all
+    extras: bool = True  # whether entrants that need an optional package take part
+    earlier: Sequence[Result] = ()
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+
+class Referee:
+    def __init__(self, suite: str, case: str, race: Race, rules: Rules) -> None:
+        self.race, self.rules = race, rules
+        self.result = Result(suite, case, str(race.subject), race.subject.measure, race.tolerance)
+        same = (old for old in rules.earlier if (old.suite, old.case, old.subject) == (suite, case, str(race.subject)))
+        self.earlier = next(same, None)
+        if self.earlier and any(entrant.role == "witness" for entrant in race.entrants):
+            self.result.best_score = self.earlier.best_score
+        self.knows_optimum = self.result.best_score is not None
+
+    def run(self, announce: Callable[[str], object] = lambda name: None) -> Result:
+        with TemporaryDirectory(prefix="neurons-bench-") as folder:
+            subject_file = Path(folder, "subject")
+            joblib.dump(self.race.subject, subject_file)
+            for entrant in filter(self._invited, self.race.entrants):
+                must_reach = self.race.tolerance is not None and (entrant.role == "ours" or entrant.knob is not None)
+                entry = Entry(entrant.name, entrant.role, must_reach, skipped=self._excuse(entrant))
+                self.result.entries.append(entry)
+                if entry.skipped:
+                    continue
+                announce(f"{self.result.title}: {entrant.name}")
+                worker = Worker(entrant, subject_file)
+                try:
+                    self._enter(entrant, entry, worker)
+                except EntrantError as error:
+                    entry.error = str(error)
+                finally:
+                    worker.stop()
+        return self.result
+
+    def _invited(self, entrant: Entrant) -> bool:
+        if entrant.role == "witness":
+            return not self.knows_optimum
+        return entrant.role == "ours" or self.rules.peers is None or matches(entrant.name, self.rules.peers)
+
+    def _excuse(self, entrant: Entrant) -> str | None:
+        if not entrant.installed:
+            return NOT_INSTALLED
+        if entrant.needs and not self.rules.extras:
+            return "left out of a quick run"
+        if self.earlier and self.rules.peers is None and entrant.knob and (old := self._earlier_entry(entrant)):
+            lost = old.trials and self.earlier.seconds(old) > self.rules.patience * self.earlier.time_to_beat
+            if lost or old.skipped == SLOWER_BEFORE:
+                return SLOWER_BEFORE
+        return None
+
+    def _earlier_entry(self, entrant: Entrant) -> Entry | None:
+        return next((e for e in self.earlier.entries if e.name == entrant.name), None) if self.earlier else None
+
+    def _enter(self, entrant: Entrant, entry: Entry, worker: Worker) -> None:
+        result, rules = self.result, self.rules
+        all_cores = {"threads": machine.cores() if entrant.threaded else 1}
+
+        def attempt(setting: Setting, repeats: int = 1) -> Trial:
+            trial = worker.trial(setting, self._limit(entrant), repeats)
+            result.record(entry, trial)
+            return trial
+
+        if entrant.role != "peer":
+            attempt(all_cores, 1 if entrant.role == "witness" else rules.repeats)
+            return
+
+        old = self._earlier_entry(entrant)
+        known = self.earlier and old and self.earlier.fastest(old)
+        if known and known.setting["threads"] <= machine.cores():
+            trial = attempt(known.setting, rules.repeats)
+            if result.counts(entry, trial) or not trial.finished:
+                return
+
+        best: Trial | None
+        if knob := entrant.knob:
+            hindsight.search(
+                knob,
+                lambda value: attempt(all_cores | {knob.name: value}),
+                lambda trial: result.counts(entry, trial),
+                to_beat=min(rules.patience * result.time_to_beat, rules.limit) / 1.5,  # leaves room to finish a run
+            )
+            best = result.fastest(entry)
+        else:
+            best = attempt(all_cores)
+        if best and best.setting["threads"] > 1:
+            attempt(best.setting | {"threads": 1})
+
+        best = result.fastest(entry)
+        if best and best.seconds <= rules.patience * result.time_to_beat and best.seconds < REPEAT_BUDGET:
+            attempt(best.setting, rules.repeats)
+
+    def _limit(self, entrant: Entrant) -> float:
+        if entrant.role == "ours":
+            return HANG
+        if entrant.role == "witness":
+            return HANG if self.result.best_score is None else SECOND_OPINION
+        to_beat = self.result.time_to_beat if entrant.role == "peer" else math.inf
+        return min(self.rules.limit, max(GRACE, self.rules.patience * to_beat))
