@@ -36,7 +36,7 @@ Plan = list[tuple[str, str, suites.Case]]
 @click.option("--target", metavar="COLUMN", help="The label column of --data.  [default: the last]")
 @click.option("--data-dir", "folders", type=FOLDER, multiple=True, help="Take data sets from here; never download.")
 @click.option("--offline", is_flag=True, help="Never download.")
-@click.option("--settings", type=FILE, help="Reuse the optima and peer settings in an earlier --json output.")
+@click.option("--settings", type=FILE, multiple=True, help="Reuse the peers' settings in an earlier --json output.")
 @click.option("--limit", type=click.FloatRange(0, 1e6, min_open=True), default=60, show_default=True,
               metavar="SECONDS", help="Stop any run of a peer after this long.")  # fmt: skip
 @click.option("--patience", type=click.FloatRange(1), default=1.5, show_default=True,
@@ -116,7 +116,11 @@ def _check(plot: Path | None, options: dict[str, Any]) -> None:
         raise click.BadParameter(f"There is no folder {plot.parent}.", param_hint="--plot")
     if plot and plot.suffix.lower() not in PICTURES:
         raise click.BadParameter(f"{plot.name} must end in one of {' '.join(PICTURES[1:])}", param_hint="--plot")
-    if plot and plot.exists() and any(options[key] and plot.samefile(options[key]) for key in ("own_file", "settings")):
+    if (
+        plot
+        and plot.exists()
+        and any(file and plot.samefile(file) for file in (options["own_file"], *options["settings"]))
+    ):
         raise click.BadParameter(f"{plot} is also an input.", param_hint="--plot")
     if options["target"] and not options["own_file"]:
         raise click.UsageError("--target names a column of --data, which is missing.")
@@ -146,7 +150,7 @@ def _rules(options: dict[str, Any]) -> "Rules":
     from .results import read_results
 
     try:
-        earlier = read_results(options["settings"]) if options["settings"] else []
+        earlier = [result for file in options["settings"] for result in read_results(file)]
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--settings") from error
     return Rules(

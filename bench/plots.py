@@ -1,6 +1,7 @@
 """One sheet: the ratio of every race, and objective against time where peers were searched."""
 
 import math
+from itertools import accumulate
 from pathlib import Path
 
 from matplotlib import rc_context
@@ -48,7 +49,10 @@ def _draw_progress(axes: Axes, result: Result) -> None:
         points = sorted((t.seconds, max(FLOOR, result.excess(t))) for t in entry.trials if t.score is not None)
         if points and entry.role != "witness":
             style = "k*" if entry.role == "ours" else ".-" if entry.role == "peer" else "x"
-            axes.plot(*zip(*points, strict=True), style, label=entry.name, markersize=12 if style == "k*" else 5)
+            seconds, excess = zip(*points, strict=True)
+            axes.plot(
+                seconds, list(accumulate(excess, min)), style, label=entry.name, markersize=12 if style == "k*" else 5
+            )
     axes.axhline(result.tolerance or FLOOR, color="grey", linestyle=":")
     axes.set(xscale="log", yscale="log", title=result.title, xlabel="Seconds")
     axes.set_ylabel(f"{result.measure.capitalize()} above the best")

@@ -31,7 +31,7 @@ class Knob(NamedTuple):
 
 
 ITERATIONS = Knob("max_iter", range(1, 100_001))
-TOLERANCE = Knob("tol", [float(f"{10 ** (-step / 4):.2g}") for step in range(49)])
+TOLERANCE = Knob("tol", [float(f"{10 ** (-step / 12):.2g}") for step in range(-18, 145)])
 
 
 @dataclass(frozen=True)

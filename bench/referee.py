@@ -4,19 +4,22 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import joblib
 
 from . import hindsight, machine
-from .race import Entrant, Race, Setting
+from .race import Entrant, Knob, Race, Setting
 from .results import Entry, Result, Trial
 from .worker import REPEAT_BUDGET, EntrantError, Worker
 
 HANG = 600.0  # seconds after which even our own run is stopped
 GRACE = 1.0  # seconds that any run may take: stopping it would cost as much, in a new process
 SECOND_OPINION = 3.0  # seconds for a witness, once another has answered
+CHEAP = 0.5  # seconds for a fit, below which a second search costs little
+ONE_THREAD = {"threads": 1}
 SLOWER_BEFORE = "slower in the earlier run"
 NOT_INSTALLED = "not installed"
 
@@ -104,19 +107,22 @@ class Referee:
             if result.counts(entry, trial) or not trial.finished:
                 return
 
-        best: Trial | None
-        if knob := entrant.knob:
-            hindsight.search(
-                knob,
-                lambda value: attempt(all_cores | {knob.name: value}),
-                lambda trial: result.counts(entry, trial),
-                to_beat=min(rules.patience * result.time_to_beat, rules.limit) / 1.5,  # leaves room to finish a run
-            )
-            best = result.fastest(entry)
+        def search(knob: Knob, threads: Setting) -> None:
+            to_beat = min(rules.patience * result.time_to_beat, rules.limit) / 1.5  # leaves room to finish a run
+            reaches = partial(result.counts, entry)
+            hindsight.search(knob, lambda value: attempt(threads | {knob.name: value}), reaches, to_beat)
+
+        if entrant.knob:
+            search(entrant.knob, all_cores)
         else:
-            best = attempt(all_cores)
-        if best and best.setting["threads"] > 1:
-            attempt(best.setting | {"threads": 1})
+            attempt(all_cores)
+        if all_cores != ONE_THREAD:
+            if not entrant.knob:
+                attempt(ONE_THREAD)
+            elif result.time_to_beat < CHEAP:  # some solvers need fewer iterations on one thread
+                search(entrant.knob, ONE_THREAD)
+            elif found := result.fastest(entry):
+                attempt(found.setting | ONE_THREAD)
 
         best = result.fastest(entry)
         if best and best.seconds <= rules.patience * result.time_to_beat and best.seconds < REPEAT_BUDGET:

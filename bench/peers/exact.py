@@ -1,6 +1,8 @@
 """Solvers of the penalised objective. Each takes `max_iter` or `tol`, and is kept from stopping on the other."""
 
+import ctypes
 import logging
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
@@ -63,7 +65,10 @@ def intelex_fit(problem: Problem, threads: int, solver: str, **stop: Any) -> Fit
 def liblinear_fit(problem: Problem, threads: int, solver: int, tol: float) -> Fit:
     from liblinear.liblinearutil import train
 
+    c_library = ctypes.CDLL(None if os.name == "posix" else "ucrtbase")
+
     def fit() -> Weights:
+        c_library.srand(1)  # it shuffles with C's `rand`, and every repeat must do the same work
         model = train(problem.y, sparse.csr_matrix(problem.X), f"-q -s {solver} -c {problem.C} -e {tol}")
         coef = np.ctypeslib.as_array(model.w, (model.nr_feature,))
         return Weights(coef * (1 if model.label[0] == 1 else -1))  # its positive class is the first that it met

@@ -40,8 +40,8 @@ import json, sys
 from vowpalwabbit import Workspace
 
 train, test, model, *options = sys.argv[1:]
-common = ["--quiet", "--loss_function", "logistic"]
-Workspace(arg_list=[*common, "--data", train, "-f", model, "--predict_only_model", *options]).finish()
+common = ["--quiet", "--loss_function", "logistic", "--predict_only_model"]
+Workspace(arg_list=[*common, "--data", train, "-f", model, *options]).finish()
 judge = Workspace(arg_list=[*common, "--data", test, "--initial_regressor", model, "--testonly"])
 print(json.dumps({"test": {"log_loss": judge.get_sum_loss() / judge.get_weighted_examples()}}))
 judge.finish()
