@@ -19,6 +19,18 @@ class Moments(NamedTuple):
     def square(self) -> np.ndarray:
         return self.variance + self.mean * self.mean
 
+    def merge(self, other: "Moments", share: float) -> "Moments":
+        """The moments of both sets of rows together, of which `other` describes the fraction `share`."""
+        if share in (0, 1):
+            return other if share else self
+        step = other.mean - self.mean
+        variance = (1 - share) * self.variance + share * other.variance + share * (1 - share) * step * step
+        density = (1 - share) * self.density + share * other.density
+        entry_share = np.minimum(share * other.density / np.where(density > 0, density, 1), 1)
+        typical = self.typical ** (1 - entry_share) * other.typical**entry_share
+        reach = np.maximum(self.reach + share * np.abs(step), other.reach + (1 - share) * np.abs(step))
+        return Moments(self.mean + share * step, variance, density, typical, reach)
+
 
 class ColumnTally:
     """Gathers `Moments` from one batch of rows after another."""

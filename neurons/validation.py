@@ -26,6 +26,12 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return X
+    if is_dask(X):
+        raise TypeError(
+            "This call can't be distributed, and would have to gather all rows of a Dask collection in this process. "
+            "Only the predictions, score, and the exact fit of LogisticRegression, SoftmaxRegression or Adaline can. "
+            "If the rows fit in memory, call compute() on the collection first."
+        )
     if sparse.issparse(X):
         _require_sound(X)  # SciPy's own conversions trust the indices
     dtype = np.float32 if getattr(X, "dtype", None) in _SMALL else _FLOATS
@@ -38,6 +44,11 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
     tidy = sparse.csr_array(X.shape)
     tidy.data, tidy.indices, tidy.indptr = X.data.copy(), X.indices.astype(index), X.indptr.astype(index)
     return tidy
+
+
+def is_dask(value: Any) -> bool:
+    """Imports nothing. Other libraries' containers, such as xarray's, have the method even when they hold NumPy."""
+    return hasattr(value, "__dask_graph__") and type(value).__module__.startswith("dask")
 
 
 def explain_not_finite(estimator: Any, X: Any, name: str = "X") -> None:

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from ..fastcore import LOGISTIC, SOFTMAX, Answer, Loss, NotFiniteError, predict
-from ..validation import check_features, explain_not_finite
+from ..validation import check_features, explain_not_finite, is_dask
 from .settings import thread_count
 
 
@@ -22,6 +22,8 @@ class LinearModel(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The scores: rows × classes or, for two classes, one for each row that is positive for the second."""
+        if is_dask(X):
+            return self._lazily("decision_function", X)
         scores = self._answer(X, Answer.SCORES)
         if self.multilabel_ or scores.shape[1] > 2:
             return scores
@@ -29,10 +31,31 @@ class LinearModel(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class; for a multilabel model, a 0 or 1 for each label."""
+        if is_dask(X):
+            return self._lazily("predict", X)
         if self.multilabel_:
             return (self._answer(X, Answer.SCORES) > 0).astype(int)
         choices = self._answer(X, Answer.CHOICES)
         return self.classes_.take(choices)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy: the weighted share of rows that are predicted rightly."""
+        if not is_dask(X):
+            return super().score(X, y, sample_weight)
+        from ..distributed import score
+
+        return score(self, X, y, sample_weight)
+
+    def _lazily(self, method: str, X: Any) -> Any:
+        from ..distributed import predict_lazily
+
+        return predict_lazily(self, method, X)
+
+    def to_sklearn(self) -> BaseEstimator:
+        """A fitted scikit-learn estimator with the same predictions, which needs nothing from this package."""
+        from .export import to_sklearn
+
+        return to_sklearn(self)
 
     def _answer(self, X: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
         self._require_fitted()
@@ -75,10 +98,14 @@ class LinearModel(ClassifierMixin, BaseEstimator):
 class ProbabilisticModel(LinearModel):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Rows × classes, in the order of `classes_`."""
+        if is_dask(X):
+            return self._lazily("predict_proba", X)
         return self._answer(X, Answer.PROBABILITIES, LOGISTIC if self.multilabel_ else SOFTMAX)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithms of the probabilities, which stay finite where those round to 0."""
+        if is_dask(X):
+            return self._lazily("predict_log_proba", X)
         scores = self._answer(X, Answer.SCORES)
         if self.multilabel_:
             return -np.logaddexp(0, -scores)

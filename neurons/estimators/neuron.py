@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ..fastcore import Data, Loss, NotFiniteError, Problem, Settings, Solution, Stop, Trainer, mean_loss, require_finite, solve
-from ..validation import check_features, explain_not_finite
+from ..validation import check_features, explain_not_finite, is_dask
 from . import settings
 from .model import LinearModel
 from .progress import progress_bar
@@ -85,7 +85,12 @@ class Neuron(LinearModel):
         """Trains the model. With `X_val` and `y_val`, `history_` also gets their loss, which early stopping follows."""
         settings.check_parameters(self)
         draft = self._draft()
-        draft._fit(X, y, sample_weight, X_val, y_val)
+        if is_dask(X):
+            from ..distributed import fit
+
+            fit(draft, X, y, sample_weight, X_val, y_val)
+        else:
+            draft._fit(X, y, sample_weight, X_val, y_val)
         self.__dict__ = vars(draft)
         return self
 

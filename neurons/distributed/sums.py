@@ -1,0 +1,80 @@
+"""The exact solver's sums over rows. Each evaluation is one round: parameters go out, and sums come back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..estimators.settings import thread_count
+from ..fastcore import Evaluation, Frame, LocalSums, Request, serial_blas
+from .batches import Batch
+from .spread import Spread
+from .survey import Survey, examples_of
+
+# In the solver's unit, multiplications: some 30 ms, during which the core of each partition would be idle. It must not
+# depend on the workers, or the path to the optimum would.
+_LATENCY = 2e9
+_IDLE_CORES = 16
+
+
+class ClusterSums:
+    """`Sums` over batches whose `y` holds `Targets` with the final classes and weights."""
+
+    def __init__(self, batches: Spread, survey: Survey, outputs: int, threads: int) -> None:
+        self._batches, self._task_threads = batches, batches.threads_each()
+        self.count, self.features, self.outputs = survey.count, len(survey.moments.mean), outputs
+        self.row_entries, self.sparse, self.single = survey.entries / survey.count, survey.sparse, survey.single
+        self.total_weight, self.least_weight = survey.total_weight, survey.least_weight
+        self.class_totals, self.moments = survey.totals[-outputs:], survey.moments
+        self.latency, self.threads = _LATENCY * min(len(batches), _IDLE_CORES), threads
+
+    def evaluate(self, frame: Frame, parameters: np.ndarray, request: Request) -> Evaluation:
+        parts = self._batches.map(_evaluate, frame, parameters, request, self._task_threads)
+        return parts.total(_add).unpack(parameters.shape[1])
+
+
+@dataclass
+class _Packed:
+    """An `Evaluation` on its way. Gram matrices make up nearly all the traffic, so only their triangles travel."""
+
+    parts: list[np.ndarray | float | None]
+    triangular: bool
+
+    @classmethod
+    def of(cls, sums: Evaluation) -> "_Packed":
+        if sums.curvature is None or sums.curvature.ndim < 3:
+            return cls(list(sums), False)
+        upper = _upper(sums.curvature.shape[1])
+        return cls(list(sums._replace(curvature=np.stack([matrix[upper] for matrix in sums.curvature]))), True)
+
+    def __sizeof__(self) -> int:
+        return sum(np.asarray(part).nbytes for part in self.parts)
+
+    def unpack(self, size: int) -> Evaluation:
+        # Copied, since the solver writes to them, and what came over the wire may be read-only.
+        sums = Evaluation._make(part.copy() if isinstance(part, np.ndarray) else part for part in self.parts)
+        if not self.triangular or sums.curvature is None:
+            return sums
+        matrices, upper = np.zeros((len(sums.curvature), size, size), sums.curvature.dtype), _upper(size)
+        for matrix, triangle in zip(matrices, sums.curvature, strict=True):
+            matrix[upper] = triangle
+        return sums._replace(curvature=matrices)
+
+
+def _upper(size: int) -> np.ndarray:
+    return ~np.tri(size, k=-1, dtype=bool)
+
+
+def _evaluate(batch: Batch, frame: Frame, parameters: np.ndarray, request: Request, threads: int) -> _Packed | None:
+    data = examples_of(batch, len(parameters))
+    if not data.count:
+        return None
+    with serial_blas(), np.errstate(all="ignore"):
+        return _Packed.of(LocalSums(data, thread_count(threads)).evaluate(frame, parameters, request))
+
+
+def _add(first: _Packed | None, second: _Packed | None) -> _Packed | None:
+    if first is None or second is None:
+        return first or second
+    with np.errstate(all="ignore"):  # the solver backs away from a step that overflows
+        parts = [None if a is None or b is None else a + b for a, b in zip(first.parts, second.parts, strict=True)]
+    return _Packed(parts, first.triangular)
