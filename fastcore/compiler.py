@@ -6,6 +6,7 @@ outlasts most fits. So we cache the object code, one file for each specialisatio
 
 import hashlib
 import os
+import re
 import tempfile
 import threading
 from contextlib import suppress
@@ -99,6 +100,8 @@ def _compile(name: str, specialisation: tuple[object, ...]) -> bytes:
     """The kernel's symbol, a newline, and its object code."""
     module, factory = name.split(".")
     compiled = getattr(import_module(f".kernels.{module}", __package__), factory)(*specialisation)
+    if re.search(r"^declare [^@]*@(?!llvm\.|mem)", compiled.inspect_llvm(), re.MULTILINE):
+        raise RuntimeError(f"The kernel {name} can raise or allocate, and so could not run without Numba's runtime.")
     _, _, (code, _) = compiled._library.serialize_using_object_code()  # what Numba's own cache stores
     return compiled.native_name.encode() + b"\n" + code
 

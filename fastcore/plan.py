@@ -9,6 +9,7 @@ import numpy as np
 from .compiler import host, kernel
 from .native import aligned_zeros
 
+_LOSS_LANES = 16  # the rows that blocks are padded to
 _NAMES = {4: "float32", 8: "float64"}
 
 
@@ -51,20 +52,23 @@ class Plan:
         return host().vector_bytes // self.width
 
     @cached_property
+    def _output_lanes(self) -> int:
+        """For CSR, whose kernels are vectorised across outputs."""
+        return min(self._lanes, 1 << (self.outputs - 1).bit_length())
+
+    @cached_property
     def _tile_outputs(self) -> int:
         """The outputs that a kernel handles at once."""
         if self.sparse:
-            half_line = 32 // self.width
-            if self.outputs <= half_line:
-                return 1 << (self.outputs - 1).bit_length()
-            panels = -(-self.outputs // (4 * self._lanes))
-            return _round_up(-(-self.outputs // panels), half_line)
+            panels = -(-self.outputs // (6 * self._output_lanes))
+            return _round_up(-(-self.outputs // panels), self._output_lanes)
         if self.outputs <= 3:
             return self.outputs
         if self.one_row:
             return 4
-        choices = (2, 3) if host().registers < 32 else (3, 4, 5)
-        return min(choices, key=lambda size: _round_up(self.outputs, size) * (1 + 0.3 / size))
+        # Padding is wasted work, and an oblong tile loads more for each multiplication.
+        costs = {2: 1.12, 3: 1.0, 4: 1.04, 5: 1.08} if host().registers < 32 else {3: 1.05, 4: 1.0, 5: 1.0}
+        return min(costs, key=lambda size: _round_up(self.outputs, size) * costs[size])
 
     @cached_property
     def _tile_depth(self) -> int:
@@ -105,15 +109,16 @@ class Plan:
 
     def _forward(self, squared: bool) -> int:
         if self.sparse:
-            return self._sparse_kernel("forward", self._tile_outputs, squared)
+            return self._sparse_kernel("forward", self._output_lanes, self._tile_outputs // self._output_lanes, squared)
         height = 1 if self.one_row else self._tile_depth
         ahead = height if self.outputs == self._tile_outputs else -(-height // (2 if self.outputs < 10 else 4))
-        tile = (self._lanes, height, self._tile_outputs, ahead)
+        vectors = -(-self.features // self._lanes)
+        tile = (self._lanes, height, self._tile_outputs, ahead, vectors if vectors <= 2 else 0)
         return kernel("dense.forward", _NAMES[self.stored_width], self.dtype, *tile, self.shifted, squared)
 
     def _backward(self, squared: bool) -> int:
         if self.sparse:
-            return self._sparse_kernel("backward", self._tile_outputs, squared)
+            return self._sparse_kernel("backward", self._output_lanes, self._tile_outputs // self._output_lanes, squared)
         lanes = min(self._lanes, 1 << self.features.bit_length() - 1)
         vectors = -(-self.features // lanes)
         width = self._tile_depth if vectors > 4 else min(1 << (vectors - 1).bit_length(), self._tile_depth)
@@ -143,10 +148,11 @@ class Plan:
         return kernel("dense.pack", _NAMES[self.stored_width], self.dtype, self._lanes)
 
     def loss(self, name: str, *, soft: bool = False, curved: bool = False) -> int:
-        return kernel("losses.kernel", name, self.dtype, 1 if self.one_row else self._lanes, soft, curved)
+        # Two of the CPU's vectors at once, since `exp` is one long chain of waits.
+        return kernel("losses.kernel", name, self.dtype, 1 if self.one_row else min(2 * self._lanes, _LOSS_LANES), soft, curved)
 
     def update(self, rule: str) -> int:
-        return kernel("rules.update", rule, self.dtype, self._tile_outputs if self.sparse else self._lanes, self.sparse)
+        return kernel("rules.update", rule, self.dtype, self._output_lanes if self.sparse else self._lanes, self.sparse)
 
 
 _plan = lru_cache(maxsize=256)(Plan)

@@ -19,6 +19,11 @@ CREDIT = 12.0  # passes that any fit with a poor curvature is sure to take
 UPGRADE = 1.0
 RENEW = 1.0
 DRAW_PASSES = 0.7
+MOST_BLEND = 0.3
+BLEND = 1.0
+RENEW_POOR = 5
+DRIFT = 1.02
+CHEAP = 2
 
 
 class Budget:
@@ -74,22 +79,23 @@ class Budget:
         cost = self._offers.get(present.form, (np.inf,))[0]
         if self._objective.loss.quadratic:
             return Form.NONE
-        if cost <= 2 * self._pass and present.form is not Form.DIAGONAL:
+        if cost <= CHEAP * self._pass and present.whole:
             return present.form
-        drifted = present.value > 1.02 * value or self._since_made > 30 * self._pass + 3 * cost
-        due = self._since_made >= RENEW * (cost + (5 * self._pass if present.form is Form.DIAGONAL else 0))
+        drifted = present.value > DRIFT * value or self._since_made > 30 * self._pass + 3 * cost
+        due = self._since_made >= RENEW * (cost + (RENEW_POOR * self._pass if not present.whole else 0))
         return present.form if drifted and due and remaining * self._pass > cost else Form.NONE
 
     def is_cheap(self, form: Form) -> bool:
         return self._offers[form][0] <= 3 * self._pass
 
-    def request(self, form: Form, earlier: Curvature | None, value: float) -> Request:
+    def request(self, form: Form, earlier: Curvature | None, value: float, unrest: float) -> Request:
         """Leverages are judged by the diagonal of an earlier curvature, or else by the columns' moments."""
         cost, draws = self._offers[form]
         self._spent += cost
         self._since_made = 0
+        blend = min(MOST_BLEND, BLEND * unrest**0.5) if self._objective.loss.probabilistic else 0.0
         if draws is None:
-            return Request(form)
+            return Request(form, None, blend)
         objective, sums = self._objective, self._objective.sums
         if earlier is None:
             squares = np.append(sums.moments.variance if objective.frame.shifted else objective.squares, 1)
@@ -97,4 +103,4 @@ class Budget:
             squares *= sums.total_weight
         else:  # curvature falls roughly as the loss does
             squares = earlier.squares * (1 if objective.loss.quadratic else min(value / earlier.value, 1))
-        return Request(form, draws / np.maximum(squares, 1e-30 if objective.single else 1e-290))
+        return Request(form, draws / np.maximum(squares, 1e-30 if objective.single else 1e-290), blend)

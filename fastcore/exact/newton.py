@@ -31,6 +31,7 @@ class _Descent:
     def __init__(self, objective: Objective, problem: Problem, thorough: bool) -> None:
         self.objective, self.problem, self.thorough = objective, problem, thorough
         self.budget, self.judge = Budget(objective, thorough), Judge(objective, problem.tolerance, thorough)
+        self.unrest = 1.0  # the last step's expected gain, as a fraction of the objective
         self.secants = Secants(math.prod(objective.shape), MEMORY if objective.l1 is None else 8)
 
     def run(self, start: Solution | None) -> Solution:
@@ -45,9 +46,10 @@ class _Descent:
             step, decrease = self.propose(point, curvature)
             stop = self.judge.verdict(point, decrease, curvature)
             if DEBUG:
-                print(len(objectives), point.value, decrease, self.judge.gap, curvature.form.name, curvature.value == point.value, objective.single)
+                print(f"{len(objectives)} {point.value:.7f} {decrease / point.value:.0e} {self.judge.gap:.0e} {curvature.form.name[0] if curvature.value == point.value else ''}", end="\n" if stop else " | ")
             if stop or len(objectives) >= problem.max_iterations:
                 break
+            self.unrest = abs(decrease) / point.value
             form = self.budget.next(curvature, point.value, self.judge.remaining)
             reached = self.search(point, step, decrease, form, curvature)
             if reached is None:  # first blame stale curvature, then float32
@@ -57,7 +59,7 @@ class _Descent:
                 (point, curvature), renewed = self.curve(point.parameters, curvature.form, curvature, point.value), True
                 continue
             renewed = reached[1] is not curvature
-            if not renewed or KEEP:
+            if not renewed or (KEEP and not reached[1].whole):
                 self.secants.add(reached[0].parameters - point.parameters, reached[0].gradient - point.gradient)
             point, curvature = reached
             objectives.append(float(point.value))
@@ -90,7 +92,7 @@ class _Descent:
         noise = 4 * objective.rounding * point.value
         along = form is not Form.NONE and self.budget.is_cheap(form)  # in the same pass, at the risk of waste
         expected = max(point.value - decrease / 2, point.value / 2)
-        request = self.budget.request(form, curvature, expected) if along else _PLAIN
+        request = self.budget.request(form, curvature, expected, self.unrest) if along else _PLAIN
         for _ in range(_TRIALS if decrease > 0 else 0):
             trial = objective.at(point.parameters + (step if length == 1 else length * step), request)
             change, hoped = trial.value - point.value, length * decrease
@@ -103,7 +105,7 @@ class _Descent:
             # The minimum of the parabola through what is known.
             length *= min(max(hoped / (2 * (change + hoped)), 0.1), 0.5) if np.isfinite(change) else 1e-3
             if DEBUG:
-                print("   backtrack", length)
+                print(f"<{length:.1g}", end=" ")
         return None
 
     def has_flattened(self, point: Point, trial: Point, step: np.ndarray) -> bool:
@@ -120,16 +122,17 @@ class _Descent:
         summed: tuple[Point, Request] | None = None,
     ) -> tuple[Point, Curvature]:
         """The point, and new curvature there. `summed` holds the sums, if they have been taken."""
-        if not KEEP:
-            self.secants.clear()
         while True:
             if summed is None:
-                request = self.budget.request(form, earlier, value)
+                request = self.budget.request(form, earlier, value, self.unrest)
                 summed = self.objective.at(parameters, request), request
             try:
                 if not math.isfinite(summed[0].value + summed[0].gradient.sum()):
                     raise NotFiniteError
-                return summed[0], Curvature(self.objective, *summed)
+                curvature = Curvature(self.objective, *summed)
+                if curvature.whole or not KEEP:
+                    self.secants.clear()
+                return summed[0], curvature
             except (TooCoarseError, NotFiniteError):
                 if not self.objective.refine():
                     raise

@@ -30,6 +30,7 @@ class Request(NamedTuple):
 
     form: Form = Form.NONE
     reach: np.ndarray | None = None  # outputs × (features + 1): sets each row's chance of being drawn. None takes all.
+    blend: float = 0.0  # how far the probabilities are first moved towards their targets
 
 
 class Evaluation(NamedTuple):
@@ -93,10 +94,10 @@ class LocalSums:
         gradient = np.empty(parameters.shape)
         form, reach, bends = request.form, None, np.empty(self.outputs)
         if form is Form.NONE:
-            return Evaluation(self._sweep.evaluate(parameters, gradient, form, None, None, None), gradient, None, None)
+            return Evaluation(self._sweep.evaluate(parameters, gradient, form, 0, None, None, None), gradient, None, None)
         if form is Form.DIAGONAL:
             out = np.empty((self.outputs, self.features))
-            return Evaluation(self._sweep.evaluate(parameters, gradient, form, None, out, bends), gradient, out, bends)
+            return Evaluation(self._sweep.evaluate(parameters, gradient, form, request.blend, None, out, bends), gradient, out, bends)
 
         if request.reach is not None:
             reach = self._plan.zeros()
@@ -105,7 +106,7 @@ class LocalSums:
         size, matrices = parameters.shape[1], matrix_count(form, self.outputs)
         parts = 1 if matrices > 4 or self.count * size * size < 2e6 else 2 if size > 256 else 8 // matrices
         out = np.zeros((parts, matrices, size, size), self._plan.dtype)
-        loss = self._sweep.evaluate(parameters, gradient, form, reach, out, bends)
+        loss = self._sweep.evaluate(parameters, gradient, form, request.blend, reach, out, bends)
         return Evaluation(loss, gradient, out[0] if parts == 1 else out.sum(axis=0), bends)
 
 

@@ -1,21 +1,25 @@
 """Products with chosen rows of a dense X, vectorised across features.
 
 W is outputs × features and the scores are outputs × rows, both padded to whole tiles. X is not padded, and no
-vector reads past a row's end. Entries are read as x, or x − shift if `shifted`, and then squared if `squared`.
+vector reads past a row's end. `rows` is padded with valid row numbers. Entries are read as x, or x − shift if `shifted`, and then squared if `squared`.
 """
 
 from typing import Any
 
 from .jit import c_function, pointer, product, size
-from .simd import Tile, across, along, down, lane_sums, load, load_first, minimum, prefetch, store, where, zeros
+from .simd import Tile, across, along, down, lane_sums, load, load_first, maximum, minimum, prefetch, store, where, zeros
 
 _INDEX = Tile("int64")
+_PANEL = 24576  # the weights that stay in the L2 cache while rows pass
 
 
 def forward(
-    stored: str, dtype: str, lanes: int, height: int, width: int, ahead: int, shifted: bool, squared: bool
+    stored: str, dtype: str, lanes: int, height: int, width: int, ahead: int, vectors: int, shifted: bool, squared: bool
 ) -> Any:
-    """scores = scale · W X[rows]ᵀ + bias, in tiles of `height` rows × `width` outputs that each prefetch `ahead` rows."""
+    """scores = scale · W X[rows]ᵀ + bias, in tiles of `height` rows × `width` outputs that each prefetch `ahead` rows.
+
+    For very short rows, `vectors` is how many they fill, which spares the loop over them. Otherwise it is 0.
+    """
     DOTS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes), Tile(dtype)
     AHEAD = Tile("int64", rows=ahead)
 
@@ -25,16 +29,20 @@ def forward(
         rows: Any, count: int, known: int,
         W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, _decay: float,
     ) -> None:  # fmt: skip
-        last = (features - 1) // lanes * lanes
-        lead = max(height, min(24, 512 // features))  # short rows pass quickly, so ask for them earlier
-        panel = width * (1 + 24576 // (width * features))  # as many outputs as stay in the L2 cache
-        for first in range(0, outputs, panel):
+        last = (vectors - 1 if vectors else (features - 1) // lanes) * lanes
+        lead = maximum(height, 32 if features < 32 else 8 if features < 128 else 0)  # short rows pass quickly
+        panel = outputs
+        while panel * features > _PANEL and panel > width:
+            panel = (panel + 2 * width - 1) // (2 * width) * width
+        last_output = 0
+        while last_output < outputs:
+            first_output, last_output = last_output, minimum(last_output + panel, outputs)
             for i in range(0, count, height):
-                row = load(_INDEX, rows, minimum(i + down(DOTS), count - 1)) * stride
+                row = load(_INDEX, rows, i + down(DOTS)) * stride
                 coming = i + lead
-                for k in range(first, min(first + panel, outputs), width):
-                    later = load(_INDEX, rows, minimum(coming + down(AHEAD), known - 1)) * stride
-                    coming = min(coming + ahead, i + lead + height - ahead)
+                for k in range(first_output, last_output, width):
+                    later = load(_INDEX, rows, minimum(coming, known) + down(AHEAD)) * stride
+                    coming = minimum(coming + ahead, i + lead + height - ahead)
                     output = (k + across(DOTS)) * w_stride
                     dots = zeros(DOTS)
                     for j in range(0, last, lanes):
@@ -44,6 +52,8 @@ def forward(
                             x -= load(V, shift, j)
                         dots += (x * x if squared else x) * load(V, W, output + j)
                     prefetch(X, later + (features - 1))
+                    if vectors == 1:
+                        prefetch(X, later)
                     x = load_first(V, X, row + last, features - last)
                     if shifted:
                         x -= load(V, shift, last)
@@ -95,7 +105,7 @@ def pack(stored: str, dtype: str, lanes: int) -> Any:
         centre: Any, factors: Any, out: Any, out_stride: int,
     ) -> None:  # fmt: skip
         for i in range(count):
-            row, later = rows[i] * stride, rows[min(i + 4, count - 1)] * stride
+            row, later = rows[i] * stride, rows[minimum(i + 4, count - 1)] * stride
             for j in range(0, features, lanes):
                 prefetch(X, later + j)
                 x = load_first(V, X, row + j, features - j)

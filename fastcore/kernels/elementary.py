@@ -8,10 +8,16 @@ import numpy as np
 from numba import types
 
 from .jit import inlined
-from .simd import maximum, polynomial, reinterpret, where
+from .simd import polynomial, reinterpret, where
 
 _LN2, _LOG2_E = math.log(2), math.log2(math.e)
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4  # the first has few bits, so its multiples are exact
+
+
+def _economised(series: list[float], radius: float, terms: int) -> list[float]:
+    """A shorter power series that is nearly the best within ±radius."""
+    chebyshev = np.polynomial.Polynomial(series).convert((-radius, radius), np.polynomial.Chebyshev)
+    return chebyshev.truncate(terms).convert(kind=np.polynomial.Polynomial).coef.tolist()
 
 
 @cache
@@ -24,17 +30,16 @@ def exp_and_log1p(dtype: str) -> tuple[Any, Any]:
     rounder = 1.5 * 2.0**mantissa + bias
     rounder_bits, root_half_bits = np.array([rounder, 0.5**0.5], dtype).view(f"int{info.bits}").tolist()
     single = info.bits == 32
-    exp_series = polynomial([1 / math.factorial(i) for i in range(8 if single else 14)])
+    exp_series = polynomial([1, 1, *_economised([1 / math.factorial(i) for i in range(2, 20)], _LN2 / 2, 5 if single else 10)])
     atanh_series = polynomial([2 / (2 * i + 1) for i in range(5 if single else 10)])
 
     @inlined
     def exp(x: Any) -> Any:
         """For x ≤ 0. Results too small to be normal numbers, which slow some CPUs a hundredfold, are 0."""
-        bounded = maximum(x, lowest)
-        rounded = bounded * _LOG2_E + rounder
+        rounded = x * _LOG2_E + rounder
         n = rounded - rounder
         power = reinterpret(reinterpret(rounded, integer) << mantissa, real)
-        return where(x < lowest, 0, exp_series(bounded - n * _LN2_HIGH - n * _LN2_LOW) * power)
+        return where(x < lowest, 0, exp_series(x - n * _LN2_HIGH - n * _LN2_LOW) * power)
 
     @inlined
     def log1p(x: Any) -> Any:

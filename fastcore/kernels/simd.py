@@ -6,6 +6,7 @@ included. Addresses are tiles too: grids of integer offsets, made from `down` an
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -147,14 +148,21 @@ _operator((operator.le,), _comparison("<="), types.boolean)
 _operator((operator.eq,), _comparison("=="), types.boolean)
 
 
+def _choosing(sign: str, a: Any, b: Any) -> Any:
+    if isinstance(a, Tile) or isinstance(b, Tile):
+        return _broadcast((a, b))(a, b), _cellwise(_extreme(sign))
+    # Numba's own `min` and `max` of integers are functions that it would first have to compile.
+    return types.int64(types.int64, types.int64), lambda _, builder, __, ints: _extreme(sign)(builder, types.int64, *ints)
+
+
 @intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
-    return _broadcast((a, b))(a, b), _cellwise(_extreme("<"))
+    return _choosing("<", a, b)
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    return _broadcast((a, b))(a, b), _cellwise(_extreme(">"))
+    return _choosing(">", a, b)
 
 
 @intrinsic
@@ -171,13 +179,21 @@ def sqrt(_: Any, a: Any) -> Any:
 def polynomial(coefficients: Sequence[float]) -> Any:
     """The function x → Σ coefficients[i] xⁱ."""
 
-    def horner(builder: Any, _: Any, x: ir.Value) -> ir.Value:
-        total = x.type(coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
-            total = builder.fadd(builder.fmul(total, x, flags=_FUSE), x.type(coefficient), flags=_FUSE)
-        return total
+    def evaluate(builder: Any, _: Any, x: ir.Value) -> ir.Value:
+        # Horner's rule in x² on even and odd terms at once halves the chain of waits. The constant comes last, as
+        # it dominates the rounding.
+        square = builder.fmul(x, x)
 
-    return intrinsic(lambda _, x: (x(x), _cellwise(horner)))
+        def fused(a: ir.Value, b: ir.Value, c: ir.Value) -> ir.Value:
+            return builder.fadd(builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
+
+        odd, even = (
+            reduce(lambda total, term: fused(total, square, term), map(x.type, coefficients[start::2][::-1]))
+            for start in (1, 2)
+        )
+        return fused(fused(even, x, odd), x, x.type(coefficients[0]))
+
+    return intrinsic(lambda _, x: (x(x), _cellwise(evaluate)))
 
 
 @intrinsic
@@ -294,16 +310,16 @@ def prefetch(_: Any, pointer: Any, at: Any) -> Any:
 
 
 @intrinsic
-def unstack(_: Any, vector: Any) -> Any:
-    """A column of scalars from the lanes of one vector."""
+def unstack(_: Any, tile: Any) -> Any:
+    """A column of scalars from each vector in a row."""
 
     def generate(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
-        if vector.lanes == 1:
+        if tile.lanes == 1:
             return values[0]
-        cell = builder.extract_value(values[0], 0)
-        return cgutils.pack_array(builder, [builder.extract_element(cell, _I32(i)) for i in range(vector.lanes)])
+        cells = product(range(tile.lanes), cgutils.unpack_tuple(builder, values[0]))
+        return cgutils.pack_array(builder, [builder.extract_element(vector, _I32(lane)) for lane, vector in cells])
 
-    return Tile(vector.dtype, rows=vector.lanes)(vector), generate
+    return Tile(tile.dtype, rows=tile.lanes, columns=tile.columns)(tile), generate
 
 
 def _stack(builder: Any, scalars: Sequence[ir.Value]) -> ir.Value:
@@ -318,9 +334,13 @@ def _stack(builder: Any, scalars: Sequence[ir.Value]) -> ir.Value:
 def _sum_lanes(builder: Any, vectors: list[ir.Value], tile: Tile) -> list[ir.Value]:
     """The sum of each vector. Pairs are merged as they are added, first within 128 bits, where shuffles are cheap."""
     lanes, narrow = tile.lanes, min(tile.lanes, 128 // tile.dtype.bitwidth)
+    count = len(vectors)
+    while count == 1 and lanes > 1:  # with no partner, fold it in halves
+        lanes //= 2
+        low, high = (_shuffle(builder, *vectors * 2, range(start, start + lanes)) for start in (0, lanes))
+        vectors = [builder.fadd(low, high)]
     if lanes == 1:
         return vectors
-    count = len(vectors)
     for unit, span in [(1, narrow)] * (narrow.bit_length() - 1) + [(narrow, lanes)] * ((lanes // narrow).bit_length() - 1):
         sides = product(range(0, lanes, span), (0, lanes), range(0, span, 2 * unit), range(unit))
         even = [sum(offsets) for offsets in sides]
@@ -349,6 +369,17 @@ def stack(_: Any, tile: Any) -> Any:
 def lane_sums(_: Any, tile: Any) -> Any:
     """One vector for each column: its lane r is the sum of the vector in row r."""
     return _columnwise(tile, lambda builder, column: _sum_lanes(builder, column, tile))
+
+
+@intrinsic
+def column_sums(_: Any, tile: Any) -> Any:
+    """The sum of the rows."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
+        cells = cgutils.unpack_tuple(builder, values[0])
+        return cgutils.pack_array(builder, [reduce(builder.fadd, cells[c :: tile.columns]) for c in range(tile.columns)])
+
+    return Tile(tile.dtype, tile.lanes, columns=tile.columns)(tile), generate
 
 
 @intrinsic

@@ -6,15 +6,22 @@ Indices may be unsorted or repeated. Entries are squared if `squared`.
 
 from typing import Any
 
+from numba import int64
+
 from .jit import c_function, pointer, product, size
-from .simd import Tile, down, load, prefetch, stack, store, unstack, zeros
+from .simd import Tile, across, column_sums, down, load, minimum, prefetch, stack, store, unstack, zeros
 
 _LEAD = 2  # rows between a prefetch and its use
+_W_LEAD = 16  # entries
+_INDEX = Tile("int64")
 
 
-def forward(stored: str, index: str, dtype: str, lanes: int, squared: bool) -> Any:
-    """scores = scale · (X[rows] W)ᵀ + bias."""
-    V, ONE, OUTPUTS = Tile(dtype, lanes), Tile(dtype), Tile("int64", rows=lanes)
+def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool) -> Any:
+    """scores = scale · (X[rows] W)ᵀ + bias, for `width` vectors of outputs at a time."""
+    # Each addition waits for the one before it, so a narrow tile sums several entries side by side.
+    height = max(1, 4 // width)
+    SUMS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes, 1, width), Tile(dtype)
+    LANES = Tile("int64", rows=lanes)
 
     @product(stored, index, dtype)
     def forward(
@@ -24,33 +31,33 @@ def forward(stored: str, index: str, dtype: str, lanes: int, squared: bool) -> A
         if lanes == 1:
             w_stride = 1
         for i in range(count):
-            start, stop = starts[rows[i]], starts[rows[i] + 1]
-            prefetch(starts, rows[min(i + 4 * _LEAD, known - 1)])
-            later = starts[rows[min(i + _LEAD, known - 1)]] - start
-            whole = stop - (stop - start) % 4
-            for k in range(0, outputs, lanes):
-                # Four sums, because each addition waits for the one before it.
-                a = b = c = d = zeros(V)
-                for at in range(start, whole, 4):
+            start, stop = int64(starts[rows[i]]), int64(starts[rows[i] + 1])
+            prefetch(starts, rows[minimum(i + 4 * _LEAD, known - 1)])
+            later = starts[rows[minimum(i + _LEAD, known - 1)]] - start
+            whole = stop - (stop - start) % height
+            for k in range(0, outputs, width * lanes):
+                output = k + across(V) * lanes
+                sums = zeros(SUMS)
+                for at in range(start, whole, height):
                     prefetch(X, later + at)
                     prefetch(indices, later + at)
-                    p, q, r, s = load(ONE, X, at), load(ONE, X, at + 1), load(ONE, X, at + 2), load(ONE, X, at + 3)
-                    a += (p * p if squared else p) * load(V, W, indices[at] * w_stride + k)
-                    b += (q * q if squared else q) * load(V, W, indices[at + 1] * w_stride + k)
-                    c += (r * r if squared else r) * load(V, W, indices[at + 2] * w_stride + k)
-                    d += (s * s if squared else s) * load(V, W, indices[at + 3] * w_stride + k)
+                    if lanes > 1:  # such a W outgrows the cache
+                        coming = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
+                        prefetch(W, coming * w_stride + output)
+                    x, j = load(ONE, X, at + down(SUMS)), load(_INDEX, indices, at + down(SUMS))
+                    sums += (x * x if squared else x) * load(V, W, j * w_stride + output)
+                z = column_sums(sums)
                 for at in range(whole, stop):
-                    p = load(ONE, X, at)
-                    a += (p * p if squared else p) * load(V, W, indices[at] * w_stride + k)
-                z = ((a + b) + (c + d)) * scale + load(V, bias, k)
-                store(scores, (k + down(OUTPUTS)) * z_stride + i, unstack(z))
+                    last = load(ONE, X, at)
+                    z += (last * last if squared else last) * load(V, W, indices[at] * w_stride + output)
+                store(scores, (output + down(LANES)) * z_stride + i, unstack(z * scale + load(V, bias, output)))
 
     return forward
 
 
-def backward(stored: str, index: str, dtype: str, lanes: int, squared: bool) -> Any:
+def backward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool) -> Any:
     """W += scale · (G X[rows])ᵀ. There is no decay: it would cost in proportion to the features."""
-    V, ONE, OUTPUTS = Tile(dtype, lanes), Tile(dtype), Tile("int64", rows=lanes)
+    V, ONE, LANES = Tile(dtype, lanes, 1, width), Tile(dtype), Tile("int64", rows=lanes)
 
     @product(stored, index, dtype)
     def backward(
@@ -60,10 +67,11 @@ def backward(stored: str, index: str, dtype: str, lanes: int, squared: bool) -> 
         if lanes == 1:
             w_stride = 1
         for i in range(count):
-            for k in range(0, outputs, lanes):
-                g = stack(load(ONE, G, (k + down(OUTPUTS)) * g_stride + i)) * scale
-                for at in range(starts[rows[i]], starts[rows[i] + 1]):
-                    x, place = load(ONE, X, at), indices[at] * w_stride + k
+            for k in range(0, outputs, width * lanes):
+                output = k + across(V) * lanes
+                g = stack(load(ONE, G, (output + down(LANES)) * g_stride + i)) * scale
+                for at in range(int64(starts[rows[i]]), int64(starts[rows[i] + 1])):
+                    x, place = load(ONE, X, at), indices[at] * w_stride + output
                     store(W, place, load(V, W, place) + (x * x if squared else x) * g)
 
     return backward

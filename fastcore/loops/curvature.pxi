@@ -35,6 +35,7 @@ cdef class CurvedSweep(Sweep):
     cdef Reals own_weights
     # The request in flight
     cdef Form form
+    cdef double blend
     cdef Product squared
     cdef Pack pack
     cdef Reals reach  # a row's leverage on output k is its curvature times Σ_j reach[k, j] x_j². NULL takes every row.
@@ -58,13 +59,14 @@ cdef class CurvedSweep(Sweep):
     cdef bint is_curved(self) noexcept:
         return True
 
-    def evaluate(self, const double[:, ::1] parameters, double[:, ::1] gradient, Form form, reach, out, bends):
+    def evaluate(self, const double[:, ::1] parameters, double[:, ::1] gradient, Form form, double blend, reach, out, bends):
         """Returns the weighted sum of losses, and fills `gradient`. Unless `form` is NONE, it also fills `bends` with
         each output's summed curvature, and `out`: outputs × features for a diagonal, else parts × matrices × columns ×
         columns. That must come zeroed, and gets upper triangles, to be summed over the parts.
         """
         cdef int64_t k
         self.prepare(form, reach, out)
+        self.blend = blend
         with nogil:
             self.load(parameters)
             self.run(self.own_weights, NULL, 0, self.examples.count)
@@ -140,16 +142,18 @@ cdef class CurvedSweep(Sweep):
     cdef void after_block(self, Block* block, int64_t start, int64_t chunk) noexcept nogil:
         if self.form == NONE:
             return
+        if self.blend and self.layout.W.width == 4:
+            blend_curvature(self, block, <float*>block.curvature)
+        elif self.blend:
+            blend_curvature(self, block, <double*>block.curvature)
         if self.reach != NULL:
-            self.apply(self.squared, block, self.reach, block.scores)
+            self.score(self.squared, block, self.reach)
         if self.layout.W.width == 4:
             note_curvature(self, block, <float*>block.curvature, start - self.start, chunk)
         else:
             note_curvature(self, block, <double*>block.curvature, start - self.start, chunk)
         if self.form == DIAGONAL:
-            self.apply(
-                self.squared, block, self.partial_diagonals + chunk * self.layout.W.size * self.layout.W.width, block.curvature
-            )
+            self.add(self.squared, block, self.partial_diagonals, chunk, block.curvature)
 
     cdef int after_round(self) except -1 nogil:
         cdef Crew alone = self.crew
@@ -213,6 +217,30 @@ cdef class CurvedSweep(Sweep):
 
 cdef void add_gram(void* sweep, int64_t task, int thread) noexcept nogil:
     (<CurvedSweep>sweep).add_gram(task, (<CurvedSweep>sweep).batches + thread)
+
+
+cdef void blend_curvature(CurvedSweep sweep, Block* block, floating* curvature) noexcept nogil:
+    """Takes the curvature at probabilities that are moved part of the way to their targets.
+
+    A row that is confidently wrong has almost no curvature, so Newton's step would overshoot, and one that is right
+    loses curvature along the step, which falls short. Blending mends both, and near the optimum nearly cancels out.
+    """
+    cdef int64_t i, k
+    cdef floating* line
+    cdef floating* slopes
+    cdef floating* weights = <floating*>block.weights
+    cdef floating blend = sweep.blend, kept = 1 - sweep.blend, tiny = 1e-37
+    for k in range(sweep.layout.W.outputs):
+        line, slopes = curvature + k * block.stride, <floating*>block.scores + k * block.stride
+        if sweep.examples.weights != NULL:
+            for i in range(block.count):
+                slopes[i] /= weights[i] + tiny
+        if sweep.coupled:
+            for i in range(block.count):
+                line[i] -= blend * slopes[i]
+        else:
+            for i in range(block.count):
+                line[i] = kept * (line[i] + blend * slopes[i] * slopes[i])
 
 
 cdef void note_curvature(CurvedSweep sweep, Block* block, floating* curvature, int64_t place, int64_t chunk) noexcept nogil:

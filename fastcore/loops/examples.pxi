@@ -54,7 +54,8 @@ cdef Block new_block(Arena arena, const Shape* W, int64_t capacity, bint soft, b
     cdef int64_t i
     block.stride = (round_up(capacity, PADDING) + PADDING) | PADDING  # an odd multiple spreads over the cache's sets
     cdef int64_t line = block.stride * W.width, grid = W.padded_outputs * line
-    block.rows = <int64_t*>arena.take((capacity + LOOKAHEAD) * sizeof(int64_t))
+    # Kernels read a tile's worth of row numbers beyond the last. Those are 0, or left from an earlier block.
+    block.rows = <int64_t*>arena.take((capacity + LOOKAHEAD + PADDING) * sizeof(int64_t))
     block.targets, block.weights = arena.take(grid if soft else line), arena.take(line)
     block.scores = arena.take(grid)
     block.curvature = arena.take(grid) if curved else NULL

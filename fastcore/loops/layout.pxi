@@ -77,6 +77,21 @@ cdef inline void multiply(
     )
 
 
+cdef inline void add_products(
+    Product backward, const Layout* layout, int64_t first, int64_t last, const int64_t* rows, int64_t count,
+    Reals weights, Reals gradients, int64_t stride, double scale, double decay,
+) noexcept nogil:
+    """Calls a backward kernel on a few rows at a time. It reads them again for each tile, so they must stay in L1."""
+    cdef int64_t some, done = 0, most = 32 if layout.X.indices == NULL and last - first > 64 else 128
+    while done < count:
+        some = count - done if 4 * (count - done) <= 5 * most else most
+        multiply(
+            backward, layout, first, last, rows + done, some, some,
+            weights, gradients + done * layout.W.width, stride, scale, NULL, decay,
+        )
+        done, decay = done + some, 1
+
+
 cdef void set_weights(const Layout* layout, const floating[:, :] coef, Reals weights) noexcept nogil:
     """Copies outputs × features into the kernels' order."""
     cdef Shape W = layout.W

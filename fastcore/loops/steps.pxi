@@ -2,6 +2,7 @@
 #
 # Plain SGD is fused: backward writes straight into the weights. Every other rule goes through dW and its update kernel.
 # Threads share a dense step by slices of features, so that each keeps its part of W and of the batch in its own cache.
+# Where scores outnumber features, the forward half is shared by strips of rows instead.
 # A dense batch too large for the cache is summed by a `Sweep` instead.
 
 cdef enum:
@@ -9,7 +10,7 @@ cdef enum:
     MOST_SLICES = 8
     WINDOW = 256  # small batches are gathered many at a time, so that their cache misses overlap
 
-cdef double SLICE_WORK = 5e4
+cdef double SLICE_WORK = 6e4  # the least worth a thread, in multiplications
 
 
 cdef struct Step:
@@ -39,7 +40,7 @@ cdef class Stepper:
     cdef double owed_decay  # the fused sparse step keeps W / owed_decay
     cdef Block block
     cdef double* sums
-    cdef int64_t slices, slice_size, drift_stride
+    cdef int64_t slices, slice_size, strip_size, drift_stride, sums_stride
     cdef Reals slice_scores, drift, nothing
     cdef int64_t* numbers  # 0, 1, 2, …
     cdef int64_t offset, count  # the batch within the block
@@ -70,7 +71,8 @@ cdef class Stepper:
         else:
             self.window = min(self.batch_size * max(WINDOW // self.batch_size, 1), self.examples.count)
             self.block = new_block(self.arena, W, self.window, self.examples.soft != NULL, False)
-            self.sums = <double*>self.arena.take((TOTALS + W.size - W.bias) * sizeof(double))
+            self.sums_stride = round_up(TOTALS + W.size - W.bias, 16)
+            self.sums = <double*>self.arena.take(MOST_SLICES * self.sums_stride * sizeof(double))
         self.drift_stride = round_up(W.size - W.bias, 16) * W.width
         self.nothing = self.arena.take((self.slices + 1) * self.drift_stride)
         self.drift = self.nothing + self.drift_stride
@@ -95,28 +97,67 @@ cdef class Stepper:
         return 0
 
     cdef void cut(self) noexcept:
-        cdef int64_t features = self.layout.X.features
+        cdef int64_t features = self.layout.X.features, outputs = self.layout.W.outputs, rows = self.batch_size
+        cdef double worthwhile = rows * row_work(&self.layout) / SLICE_WORK
         self.slices = 1
-        if not self.sparse and not self.large and features >= 128:
-            while (
-                2 * self.slices <= min(max(features // 384, 2), MOST_SLICES)
-                and self.batch_size * features * self.layout.W.outputs * self.layout.W.width / 4 >= 2 * self.slices * SLICE_WORK
-            ):
+        if not self.sparse and not self.large and features >= 32:
+            while 2 * self.slices <= min(max(features // 384, 2), MOST_SLICES, worthwhile):
                 self.slices *= 2
         self.slice_size = features // self.slices // 16 * 16  # the last slice also takes what remains
+        # Strips pass X and W between cores, and slices pass the scores.
+        if self.slices > 1 and 16 * outputs * rows > features * (2 * outputs + rows) and rows > PADDING:
+            self.strip_size = round_up((rows + self.slices - 1) // self.slices, PADDING)
 
     cdef inline int64_t slice_end(self, int64_t part) noexcept nogil:
         return self.layout.X.features if part == self.slices - 1 else (part + 1) * self.slice_size
 
-    cdef inline void forward_slice(self, int64_t part) noexcept nogil:
-        cdef Block* block = &self.block
+    cdef inline void score(self, int64_t first, int64_t last, int64_t row, int64_t count, Reals scores) noexcept nogil:
+        """What features first to last - 1 add to the scores of some of the batch's rows."""
         cdef Shape* W = &self.layout.W
         multiply(
-            self.forward, &self.layout, part * self.slice_size, self.slice_end(part),
-            block.rows + self.offset, self.count, block.known - self.offset, self.weights,
-            self.slice_scores + part * W.padded_outputs * block.stride * W.width if part else block.scores,
-            block.stride, self.owed_decay, self.nothing if part else self.weights + W.bias * W.width, 1,
+            self.forward, &self.layout, first, last, self.block.rows + self.offset + row, count,
+            self.block.known - self.offset - row, self.weights, scores + row * W.width, self.block.stride,
+            self.owed_decay, self.nothing if first else self.weights + W.bias * W.width, 1,
         )
+
+    cdef inline void judge(self, int64_t row, int64_t count, double* sums) noexcept nogil:
+        """Turns these rows' scores into gradients."""
+        cdef Block* block = &self.block
+        cdef int64_t k, at = (self.offset + row) * self.layout.W.width
+        for k in range(TOTALS + self.layout.W.outputs):
+            sums[k] = 0
+        self.loss(
+            block.scores + row * self.layout.W.width, block.stride, self.layout.W.outputs, count,
+            block.targets + at, block.weights + at, NULL, sums,
+        )
+
+    cdef void forward_slice(self, int64_t part) noexcept nogil:
+        cdef int64_t start = part * self.layout.W.padded_outputs * self.block.stride * self.layout.W.width
+        self.score(
+            part * self.slice_size, self.slice_end(part), 0, self.count, self.slice_scores + start if part else self.block.scores
+        )
+
+    cdef void forward_strip(self, int64_t part) noexcept nogil:
+        cdef int64_t row = part * self.strip_size, count = min(self.strip_size, self.count - row)
+        self.score(0, self.layout.X.features, row, count, self.block.scores)
+        self.judge(row, count, self.sums + part * self.sums_stride)
+
+    cdef inline int find_gradients(self) except -1 nogil:
+        cdef int64_t part, k, strips
+        if self.strip_size:
+            strips = (self.count + self.strip_size - 1) // self.strip_size
+            share(&self.crew, forward_strip, <void*>self, strips)
+            for part in range(1, strips):
+                for k in range(TOTALS + self.layout.W.outputs):
+                    self.sums[k] += self.sums[part * self.sums_stride + k]
+            return 0
+        if self.slices == 1:
+            self.score(0, self.layout.X.features, 0, self.count, self.block.scores)
+        else:
+            share(&self.crew, forward_slice, <void*>self, self.slices)
+            self.add_slices()
+        self.judge(0, self.count, self.sums)
+        return 0
 
     cdef void add_slices(self) noexcept nogil:
         cdef int64_t part, k, i, start, stride = self.block.stride, count = self.count
@@ -135,7 +176,6 @@ cdef class Stepper:
 
     cdef inline void backward_slice(self, int64_t part) noexcept nogil:
         cdef Block* block = &self.block
-        cdef int64_t rows, done = 0, first = part * self.slice_size, last = self.slice_end(part)
         cdef double scale = 1, decay = 1
         if self.fused:
             scale = -self.step.rate * self.common_rate * self.step.mean
@@ -143,14 +183,10 @@ cdef class Stepper:
                 scale /= self.owed_decay
             else:
                 decay = self.decay()
-        while done < self.count:
-            rows = self.count - done if self.count - done < 96 else 64
-            multiply(
-                self.backward, &self.layout, first, last, block.rows + self.offset + done, rows, rows,
-                self.weights if self.fused else self.dW, block.scores + done * self.layout.W.width, block.stride,
-                scale, NULL, decay,
-            )
-            done, decay = done + rows, 1
+        add_products(
+            self.backward, &self.layout, part * self.slice_size, self.slice_end(part), block.rows + self.offset, self.count,
+            self.weights if self.fused else self.dW, block.scores, block.stride, scale, decay,
+        )
         if not self.fused:
             self.update_slice(part)
 
@@ -205,23 +241,12 @@ cdef class Stepper:
 
     cdef inline int take_cached(self) except -1 nogil:
         cdef Block* block = &self.block
-        cdef int64_t k, at = self.offset * self.layout.W.width
         if self.sparse and not self.fused:
             if self.penalises_idle and self.decay() < LEAST_DECAY:
                 self.backlog.visit_all()
             else:
                 self.backlog.visit(&self.layout.X, block.rows + self.offset, self.count, self.adjusted, self.adjusted_count)
-        if self.slices == 1:
-            self.forward_slice(0)
-        else:
-            share(&self.crew, forward_task, <void*>self, self.slices)
-            self.add_slices()
-        for k in range(TOTALS + self.layout.W.outputs):
-            self.sums[k] = 0
-        self.loss(
-            block.scores, block.stride, self.layout.W.outputs, self.count,
-            block.targets + at, block.weights + at, NULL, self.sums,
-        )
+        self.find_gradients()
         if self.fused and self.step.l2 == 0 and self.sums[MAGNITUDE] == 0:
             return 0
         if self.fused and self.sparse:
@@ -231,7 +256,7 @@ cdef class Stepper:
         if self.slices == 1:
             self.backward_slice(0)
         else:
-            share(&self.crew, backward_task, <void*>self, self.slices)
+            share(&self.crew, backward_slice, <void*>self, self.slices)
         return 0
 
     cdef int take_large(self, const int64_t* order, int64_t start) except -1 nogil:
@@ -288,9 +313,13 @@ cdef class Stepper:
             self.backlog.settle()
 
 
-cdef void forward_task(void* stepper, int64_t part, int thread) noexcept nogil:
+cdef void forward_strip(void* stepper, int64_t part, int thread) noexcept nogil:
+    (<Stepper>stepper).forward_strip(part)
+
+
+cdef void forward_slice(void* stepper, int64_t part, int thread) noexcept nogil:
     (<Stepper>stepper).forward_slice(part)
 
 
-cdef void backward_task(void* stepper, int64_t part, int thread) noexcept nogil:
+cdef void backward_slice(void* stepper, int64_t part, int thread) noexcept nogil:
     (<Stepper>stepper).backward_slice(part)

@@ -11,7 +11,7 @@ cdef enum:
 
 cdef inline int64_t block_rows(const Layout* layout) noexcept nogil:
     """Enough rows to spread the cost of a call, and few enough to stay in cache from forward to backward."""
-    return 48 if layout.X.row_entries * layout.X.value_width > 1024 or layout.W.outputs > 64 else 96
+    return 32 if layout.X.row_entries * layout.X.value_width > 4096 and layout.W.outputs < 16 else 96
 
 
 cdef inline double row_work(const Layout* layout) noexcept nogil:
@@ -116,19 +116,25 @@ cdef class Sweep:
         memset(sums, 0, self.sums_stride * sizeof(double))
         while start < stop:
             gather(&block, &self.examples, W, self.order, start, min(self.block_size, stop - start))
-            self.apply(self.forward, &block, self.weights, block.scores)
+            self.score(self.forward, &block, self.weights)
             self.loss(
                 block.scores, block.stride, W.outputs, block.count, block.targets, block.weights, block.curvature, sums
             )
             if self.differentiate:
-                self.apply(self.backward, &block, self.partials + chunk * W.size * W.width, block.scores)
+                self.add(self.backward, &block, self.partials, chunk, block.scores)
             self.after_block(&block, start, chunk)
             start += block.count
 
-    cdef inline void apply(self, Product kernel, Block* block, Reals weights, Reals scores) noexcept nogil:
+    cdef inline void score(self, Product forward, Block* block, Reals weights) noexcept nogil:
         multiply(
-            kernel, &self.layout, 0, self.layout.X.features, block.rows, block.count, block.known,
-            weights, scores, block.stride, 1, weights + self.layout.W.bias * self.layout.W.width, 1,
+            forward, &self.layout, 0, self.layout.X.features, block.rows, block.count, block.known,
+            weights, block.scores, block.stride, 1, weights + self.layout.W.bias * self.layout.W.width, 1,
+        )
+
+    cdef inline void add(self, Product backward, Block* block, Reals partials, int64_t chunk, Reals factors) noexcept nogil:
+        add_products(
+            backward, &self.layout, 0, self.layout.X.features, block.rows, block.count,
+            partials + chunk * self.layout.W.size * self.layout.W.width, factors, block.stride, 1, 1,
         )
 
     cdef void after_block(self, Block* block, int64_t start, int64_t chunk) noexcept nogil:
