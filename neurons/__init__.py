@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
-    from .estimators import Adaline, LogisticRegression, Perceptron, SoftmaxRegression
+    from .estimators import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
 
 # Names load on first use, so that `neurons --help` waits for no scientific library.
 _HOMES = {
     "Adaline": ".estimators",
     "LogisticRegression": ".estimators",
+    "LogisticRegressionCV": ".estimators",
     "Perceptron": ".estimators",
     "SoftmaxRegression": ".estimators",
 }
-__all__ = ["Adaline", "LogisticRegression", "Perceptron", "SoftmaxRegression"]
+__all__ = ["Adaline", "LogisticRegression", "LogisticRegressionCV", "Perceptron", "SoftmaxRegression"]
 
 
 def __getattr__(name: str) -> Any:

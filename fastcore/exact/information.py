@@ -1,0 +1,162 @@
+"""The maximum-likelihood estimate of a logistic or softmax model, and its covariance.
+
+Parameters are contrasts: the weights of each class but the first, less those of the first.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+from scipy.special import softmax
+
+from ..data import Data, NotFiniteError
+from ..losses import Loss
+from ..native import Answer, Form, assemble_softmax, mirror
+from ..prediction import predict, require_finite
+from ..threads import serial_blas
+from .degeneracy import ImpreciseError, explain_flatness, require_independent, separation_along
+from .objective import Objective
+from .problem import Problem, Solution, Stop
+from .solve import solve
+from .sums import LocalSums, Request
+
+_NEWTON_STEPS = 6
+_SETTLED = 1e-7  # a change in scores that changes the Hessian by about this fraction
+_ACCEPTABLE = 1e-4
+_LEAST_PIVOT = 1e-12
+_CHUNK_ENTRIES = 1 << 19
+
+
+class Estimate(NamedTuple):
+    contrasts: np.ndarray  # (classes − 1) × terms. The intercept, if any, is the first term.
+    covariance: np.ndarray  # of the flattened contrasts
+    log_likelihood: float
+
+
+def maximum_likelihood(
+    data: Data, loss: Loss, fit_intercept: bool, start: Solution, threads: int, *, robust: bool
+) -> Estimate:
+    """A row's weight counts its repeats. Raises a `DegenerateError` where there is no unique, finite estimate."""
+    if data.weights is not None and not data.weights.all():
+        require_finite(data.X)
+        data = data.subset(np.flatnonzero(data.weights))
+    problem = Problem(loss, 0.0, 0.0, fit_intercept, tolerance=1e-14, max_iterations=300)
+    with serial_blas(), np.errstate(all="ignore"):
+        likelihood = _Likelihood(data, problem, threads)
+        gram = likelihood.gram()
+        require_independent(gram, likelihood.centre, fit_intercept, float(np.finfo(data.X.dtype).eps))
+        solution = solve(data, problem, threads, start)
+        contrasts = likelihood.contrasts_of(solution)
+        if solution.stop is Stop.SEPARABLE:
+            raise separation_along(contrasts, data.X)
+        contrasts, total_loss, factor = _settle(likelihood, contrasts, gram)
+        covariance = cho_solve((factor, False), np.eye(contrasts.size))
+        if robust:
+            covariance = covariance @ likelihood.gradient_products(contrasts) @ covariance
+        return Estimate(likelihood.uncentred(contrasts), likelihood.uncentred_covariance(covariance), -total_loss)
+
+
+def _settle(likelihood: "_Likelihood", contrasts: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """Takes Newton steps until no score moves. Returns the contrasts, their loss and the Hessian's Cholesky factor.
+
+    This also proves that the maximum exists. The probabilities, extrapolated linearly along a Newton step, solve the
+    likelihood equations; if no score moves by ½ they are all positive, which separable classes would make impossible.
+    """
+    for left in reversed(range(_NEWTON_STEPS)):
+        total_loss, gradient, hessian = likelihood.derivatives(contrasts)
+        factor, failed = lapack.dpotrf(hessian)
+        if failed or not (factor.diagonal() ** 2 > _LEAST_PIVOT * hessian.diagonal()).all():
+            break
+        step = cho_solve((factor, False), -gradient.ravel()).reshape(contrasts.shape)
+        movement = likelihood.largest_score(step)
+        if movement <= (_SETTLED if left else _ACCEPTABLE):
+            return contrasts + step, total_loss, factor
+        if -np.vdot(step, gradient) > 1e-6 * total_loss:  # too far from the maximum to trust a whole step
+            break
+        contrasts = contrasts + step
+    explain_flatness(hessian, gram, contrasts, likelihood.data.X)
+    raise ImpreciseError
+
+
+class _Likelihood:
+    """Sums over rows, in the solvers' coordinates: centred columns, and then the intercept."""
+
+    def __init__(self, data: Data, problem: Problem, threads: int) -> None:
+        self.data, self._threads, self._loss = data, threads, problem.loss
+        self._sums = LocalSums(data, threads)
+        self._objective = Objective(self._sums, problem, precise=True)
+        self.centre, self._fit_intercept = self._objective.frame.centre, problem.fit_intercept
+        self._classes, self._terms = max(data.outputs, 2), self._objective.shape[1]
+
+    def contrasts_of(self, solution: Solution) -> np.ndarray:
+        parameters = self._objective.parameters_of(solution.coef, solution.intercept)
+        return parameters[1:] - parameters[0] if self._loss.coupled else parameters
+
+    def gram(self) -> np.ndarray:
+        """The weighted mean of x xᵀ."""
+        sums = self._sums.evaluate(self._objective.frame, np.zeros(self._objective.shape), Request(Form.SHARED))
+        assert sums.curvature is not None and sums.bends is not None
+        if not np.isfinite(sums.curvature).all():
+            raise NotFiniteError
+        mirror(sums.curvature)
+        return sums.curvature[0] / sums.bends.mean()
+
+    def derivatives(self, contrasts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The summed loss, its gradient and its Hessian."""
+        coupled, terms = self._loss.coupled, self._terms
+        parameters = np.vstack([np.zeros(terms), contrasts]) if coupled else contrasts
+        sums = self._sums.evaluate(self._objective.frame, parameters, Request(Form.PAIRS if coupled else Form.BLOCKS))
+        hessian = np.zeros((1, self._classes * terms, self._classes * terms))
+        assemble_softmax(sums.curvature, hessian[0])  # a sigmoid's block is that of the one pair of two classes
+        mirror(hessian)
+        return sums.loss, sums.gradient[-len(contrasts) :], hessian[0, terms:, terms:]
+
+    def largest_score(self, contrasts: np.ndarray) -> float:
+        model = self._objective.model_of(contrasts)
+        try:
+            scores = predict(self.data.X, *model, Answer.SCORES, lambda: self._threads, rows=self.data.rows)
+        except NotFiniteError:
+            return np.inf
+        return float(max(scores.max(), -scores.min()))
+
+    def gradient_products(self, contrasts: np.ndarray) -> np.ndarray:
+        """Σ weight · g gᵀ over the observations' gradients g: the filling of the sandwich estimator."""
+        rows, labels, weights = _observations(self.data)
+        total = np.zeros((contrasts.size, contrasts.size))
+        step = max(256, _CHUNK_ENTRIES // contrasts.size)
+        for start in range(0, len(rows), step):
+            chunk = slice(start, start + step)
+            x = self.data.X[rows[chunk]]
+            x = (x.toarray() if self.data.sparse else x) - self.centre
+            if self._fit_intercept:
+                x = np.column_stack([x, np.ones(len(x))])
+            errors = softmax(np.column_stack([np.zeros(len(x)), x @ contrasts.T]), axis=1)
+            errors[np.arange(len(x)), labels[chunk]] -= 1
+            errors *= np.sqrt(weights[chunk, None])
+            gradients = (errors[:, 1:, None] * x[:, None, :]).reshape(len(x), -1)
+            total += gradients.T @ gradients
+        return total
+
+    def uncentred(self, values: np.ndarray) -> np.ndarray:
+        """Maps the last axis to X as it is, with the intercept first."""
+        if not self._fit_intercept:
+            return values
+        weights = values[..., :-1]
+        return np.concatenate([values[..., -1:] - weights @ self.centre[:, None], weights], axis=-1)
+
+    def uncentred_covariance(self, covariance: np.ndarray) -> np.ndarray:
+        for _ in ("columns", "rows"):
+            covariance = (
+                self.uncentred(covariance.reshape(len(covariance), -1, self._terms)).reshape(covariance.shape).T
+            )
+        return covariance
+
+
+def _observations(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row of X, class and weight of each. A row of shares stands for one observation of each class in it."""
+    rows = np.arange(data.count) if data.rows is None else data.rows
+    targets, weights = data.own_targets(), np.ones(data.count) if data.weights is None else data.weights
+    if not data.soft:
+        return rows, targets, weights
+    examples, labels = np.nonzero(targets)
+    return rows[examples], labels, weights[examples] * targets[examples, labels]

@@ -1,0 +1,202 @@
+"""Logistic regression that chooses its own penalty."""
+
+import copy
+import itertools
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..fastcore import Data, Loss, NotFiniteError, Problem, Solution, Stop, solve
+from ..validation import check_features, explain_not_finite
+from . import settings
+from .classifiers import LogisticRegression
+from .folds import LOG_LOSS, Fold, FoldScorer, split_folds
+from .model import ProbabilisticModel
+from .path_means import PathMeans
+from .progress import progress_bar
+from .targets import read_targets, require_two_classes, weigh_classes
+
+_SHARED = ("penalty_factor", "fit_intercept", "class_weight", "tol", "max_iter", "n_jobs")
+
+
+class LogisticRegressionCV(ProbabilisticModel):
+    """`LogisticRegression` with the `C` and `l1_ratio` that score best in cross-validation, refitted on all rows.
+
+    Parameters
+    ----------
+    Cs : the values of C to try, or how many to space logarithmically from 1e-4 to 1e4.
+    l1_ratios : the values of `l1_ratio` to try with each.
+    cv : the number of stratified folds (5 if None), a scikit-learn splitter, or pairs of training and test rows.
+    scoring : a scikit-learn scorer or its name; None means accuracy. It is weighted by `sample_weight`.
+    penalty_factor, fit_intercept, class_weight, tol, max_iter, n_jobs, verbose : as in `LogisticRegression`.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : the choice. Among equal scores, the smallest C wins.
+    best_estimator_ : the `LogisticRegression` fitted on all rows, whose weights this model shares.
+    Cs_, l1_ratios_ : the values tried.
+    scores_, n_iter_ : folds × l1_ratios × Cs. A fold that can't be trained or scored has NaN scores, and is left out.
+    coef_path_ : l1_ratios × Cs × outputs × `path_features_`: the weights, averaged over the folds.
+    path_features_ : the numbers of all columns or, where their path would exceed 32 MB, of those with large weights.
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = 10,
+        l1_ratios: Any = (0.0,),
+        cv: Any = None,
+        scoring: Any = LOG_LOSS,
+        penalty_factor: Any = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.penalty_factor = penalty_factor
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Chooses the penalty and trains the model. `groups` goes to the splitter."""
+        settings.check_parameters(self)
+        if self.tol is None:
+            raise ValueError("The 'tol' parameter of LogisticRegressionCV must be a number: its fits are exact.")
+        draft = copy.copy(self)  # so that a failure leaves the estimator as it was
+        draft._fit(X, y, sample_weight, groups)
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _fit(self, given_X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+        self.Cs_, self.l1_ratios_ = _read_Cs(self.Cs), _read_l1_ratios(self.l1_ratios)
+        X = check_features(self, given_X, reset=True)
+        final = LogisticRegression(**{name: getattr(self, name) for name in _SHARED})
+        targets = read_targets(y, sample_weight, X.shape[0], final._matrix_targets)
+        weighted = weigh_classes(targets, self.class_weight)
+        require_two_classes(weighted)
+        loss, data = final._describe(X, weighted)
+        scorer = FoldScorer(self.scoring, given_X, final._describe(X, targets)[1], targets, loss, self._threads())
+        folds = split_folds(self.cv, given_X, weighted, groups)
+        try:
+            start = self._search(data, loss, folds, scorer)
+        except NotFiniteError:
+            explain_not_finite(self, X)
+            raise ValueError("X holds values too large to square: scale them down.") from None
+
+        self.C_, self.l1_ratio_ = self._choice()
+        if start is not None:
+            final.coef_, final.intercept_ = start.coef, start.intercept
+        final.set_params(C=self.C_, l1_ratio=self.l1_ratio_, warm_start=True)
+        final.fit(X, targets.values if targets.multilabel else targets.classes[targets.values], targets.weights)
+        final.set_params(warm_start=False)
+        if hasattr(self, "feature_names_in_"):
+            final.feature_names_in_ = self.feature_names_in_
+        self.best_estimator_ = final
+        for name in ("coef_", "intercept_", "classes_", "multilabel_", "converged_", "history_"):
+            setattr(self, name, getattr(final, name))
+
+    def _search(self, data: Data, loss: Loss, folds: list[Fold], scorer: FoldScorer) -> Solution | None:
+        """Scores every penalty on every fold. Returns a fold's solution near the best, to start the last fit from."""
+        grid = (len(self.l1_ratios_), len(self.Cs_))
+        self.scores_, self.n_iter_ = np.full((len(folds), *grid), np.nan), np.zeros((len(folds), *grid), int)
+        means, start, unfinished = PathMeans(grid, data.outputs, data.X.shape[1]), None, set()
+        with progress_bar(self.verbose, "fit", "score", self.scores_.size) as progress:
+            done = itertools.count(1)
+            for number, fold in enumerate(folds):
+                if not fold.usable:
+                    continue
+                best = -np.inf
+                for place, solution in self._paths(data.subset(fold.training), loss):
+                    self.scores_[number][place] = score = scorer.score(solution, fold.test)
+                    self.n_iter_[number][place] = len(solution.objectives)
+                    means.add(place, solution.coef)
+                    if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
+                        unfinished.add(float(self.Cs_[place[1]]))
+                    total = np.nansum(self.scores_[:, place[0], place[1]])
+                    if fold.has_every_class and total > best:
+                        best, start = total, Solution(solution.coef, solution.intercept)
+                    progress(next(done), score)
+        self.coef_path_, self.path_features_ = means.result()
+        if unfinished:
+            message = (
+                f"With C in {sorted(unfinished)}, some folds' fits did not converge, so their scores may be off. "
+                f"Raise max_iter={self.max_iter} or tol={self.tol}, or leave those values out."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        return start
+
+    def _paths(self, training: Data, loss: Loss) -> Iterator[tuple[tuple[int, int], Solution]]:
+        """Each place in the grid with its solution. Penalties weaken, and each fit starts from the one before."""
+        factor, threads = settings.penalty_factor(self), self._threads()
+        for row, l1_ratio in enumerate(self.l1_ratios_):
+            solution = None
+            for column in np.argsort(self.Cs_).tolist():
+                l2, l1 = settings.split_penalty(1 / self.Cs_[column] / training.total_weight, l1_ratio)
+                problem = Problem(loss, l2, l1, self.fit_intercept, self.tol, self.max_iter, factor)
+                solution = solve(training, problem, threads, solution)
+                yield (row, column), solution
+
+    def _choice(self) -> tuple[float, float]:
+        means = mean_scores(self.scores_)
+        if np.isnan(means).all():
+            raise ValueError(f"scoring={self.scoring!r} gave NaN on every fold, so there is no best C.")
+        rows, columns = np.nonzero(means == np.nanmax(means))
+        best = self.Cs_[columns].argmin()
+        return float(self.Cs_[columns[best]]), float(self.l1_ratios_[rows[best]])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def scored_folds(scores: np.ndarray) -> np.ndarray:
+    """`scores_` without the folds that have none."""
+    return scores[~np.isnan(scores).all(axis=(1, 2))]
+
+
+def mean_scores(scores: np.ndarray) -> np.ndarray:
+    scored = scored_folds(scores)
+    return (scored if len(scored) else scores).mean(axis=0)
+
+
+def _read_Cs(Cs: Any) -> np.ndarray:
+    if isinstance(Cs, Integral) and not isinstance(Cs, bool) and int(Cs) >= 1:
+        return np.logspace(-4, 4, int(Cs))
+    values = _numbers(Cs)
+    if values is None or not (values > 0).all():
+        raise _refusal("Cs", "a count of at least 1, or a list of numbers above 0", Cs)
+    return values
+
+
+def _read_l1_ratios(l1_ratios: Any) -> np.ndarray:
+    values = _numbers(l1_ratios)
+    if values is None or not ((values >= 0) & (values <= 1)).all():
+        raise _refusal("l1_ratios", "a list of numbers from 0 to 1", l1_ratios)
+    return values
+
+
+def _numbers(values: Any) -> np.ndarray | None:
+    try:
+        array = np.asarray(values)
+    except ValueError:  # ragged
+        return None
+    return array.astype(float) if array.ndim == 1 and array.size and array.dtype.kind in "iuf" else None
+
+
+def _refusal(name: str, rule: str, value: Any) -> ValueError:
+    return ValueError(f"The {name!r} parameter of LogisticRegressionCV must be {rule}. Got {value!r} instead.")

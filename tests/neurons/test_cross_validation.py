@@ -1,0 +1,186 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.datasets import make_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from neurons import LogisticRegression, LogisticRegressionCV
+from neurons.estimators import path_means
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+CS = [0.003, 0.1, 3.0, 100.0]
+
+
+def problem(classes=3, rows=150):
+    return make_classification(rows, 10, n_informative=4, n_classes=classes, flip_y=0.1, random_state=0)
+
+
+def theirs(**settings):
+    defaults = {"Cs": CS, "l1_ratios": (0,), "scoring": "neg_log_loss", "solver": "newton-cholesky", "tol": 1e-10}
+    return linear_model.LogisticRegressionCV(use_legacy_attributes=False, **defaults | settings)
+
+
+@parametrize_with_checks([LogisticRegressionCV(Cs=[0.1, 10.0], cv=2)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3.0}])
+def test_matches_scikit_learn(layout, classes, class_weight):
+    X, y = problem(classes)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    model = LogisticRegressionCV(Cs=CS, class_weight=class_weight).fit(layout(X), y, weights)
+    expected = theirs(class_weight=class_weight).fit(X, y, weights)
+    assert type(model.C_) is float and type(model.l1_ratio_) is float
+    assert model.C_ == expected.C_
+    np.testing.assert_allclose(model.scores_, expected.scores_, rtol=1e-5)
+    np.testing.assert_allclose(model.coef_path_, expected.coefs_paths_.mean(axis=0)[..., :-1], atol=1e-4)
+    np.testing.assert_allclose(model.predict_proba(layout(X)), expected.predict_proba(X), atol=1e-6)
+
+
+def test_elastic_net_grid_matches_scikit_learn():
+    X, y = problem(2)
+    grid = {"Cs": [1.0, 0.1], "l1_ratios": [0.2, 1.0], "cv": 3}
+    model = LogisticRegressionCV(**grid).fit(X, y)
+    expected = theirs(**grid, solver="saga", tol=1e-8, max_iter=10_000, random_state=0).fit(X, y)
+    assert (model.C_, model.l1_ratio_) == (expected.C_, expected.l1_ratio_)
+    np.testing.assert_allclose(model.scores_, expected.scores_, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "scoring", [None, "roc_auc_ovr", "f1_macro", lambda model, X, y: -log_loss(y, model.predict_proba(X))]
+)
+def test_scores_are_those_of_a_grid_search(scoring):
+    X, y = problem()
+    X, y = pd.DataFrame(X).add_prefix("x"), np.array(["a", "b", "c"])[y]
+    model = LogisticRegressionCV(Cs=CS, cv=3, scoring=scoring).fit(X, y)
+    search = GridSearchCV(LogisticRegression(), {"C": CS}, cv=3, scoring=scoring).fit(X, y)
+    np.testing.assert_allclose(model.scores_.mean(axis=0)[0], search.cv_results_["mean_test_score"], rtol=1e-6)
+    assert search.best_params_ == {"C": model.C_}
+    assert (model.best_estimator_.predict(X) == search.predict(X)).all()
+
+
+def test_groups_and_penalty_factor_reach_the_folds():
+    X, y = problem(2)
+    groups, shared = np.arange(len(y)) // 10, {"penalty_factor": np.arange(10.0), "fit_intercept": False}
+    model = LogisticRegressionCV(Cs=CS, cv=GroupKFold(3), **shared).fit(X, y, groups=groups)
+    search = GridSearchCV(LogisticRegression(**shared), {"C": CS}, cv=GroupKFold(3), scoring="neg_log_loss")
+    search.fit(X, y, groups=groups)
+    np.testing.assert_allclose(model.scores_.mean(axis=0)[0], search.cv_results_["mean_test_score"], rtol=1e-6)
+    np.testing.assert_allclose(model.coef_, search.best_estimator_.coef_, atol=1e-6)
+
+
+def test_multilabel_scores_add_up_the_labels():
+    X, y = problem()
+    Y = np.column_stack([y == 0, y == 1, y > 0])
+    model = LogisticRegressionCV(Cs=CS).fit(X, Y)
+    np.testing.assert_allclose(
+        model.scores_, sum(theirs(cv=KFold(5)).fit(X, label).scores_ for label in Y.T), rtol=1e-5
+    )
+    assert model.predict(X).shape == Y.shape
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
+def test_a_class_of_one_row_does_not_sway_the_choice(scoring):
+    X, y = problem(2)
+    folds = list(StratifiedKFold(3).split(X, y))
+    common = LogisticRegressionCV(Cs=np.multiply(CS, 2), cv=folds, scoring=scoring).fit(X, y)  # one output, not two
+    y[0] = 2
+    model = LogisticRegressionCV(Cs=CS, cv=folds, scoring=scoring).fit(X, y)
+    assert 2 * model.C_ == common.C_
+    assert (model.scores_ > -1).all()
+    np.testing.assert_allclose(model.coef_, LogisticRegression(C=model.C_).fit(X, y).coef_, atol=1e-6)
+
+
+def test_a_fold_that_lacks_a_class_scores_as_the_other_classes_alone():
+    X, y = problem()
+    rows = np.arange(len(y))
+    training, test = rows[(rows < 100) & (y < 2)], rows[100:]
+    model = LogisticRegressionCV(Cs=[1.0], cv=[(training, test)]).fit(X, y)
+    pair = linear_model.LogisticRegression(C=2, tol=1e-10).fit(X[training], y[training])  # one sigmoid for two outputs
+    test = test[y[test] < 2]
+    assert model.scores_.item() == pytest.approx(-log_loss(y[test], pair.predict_proba(X[test])), rel=1e-5)
+
+
+def test_a_fold_with_one_class_is_left_out():
+    X, y = problem(2)
+    good, bad = (np.arange(100), np.arange(100, 150)), (y == 0, y == 1)
+    model = LogisticRegressionCV(Cs=CS, cv=[bad, good]).fit(X, y)
+    assert np.isnan(model.scores_[0]).all()
+    assert model.C_ == LogisticRegressionCV(Cs=CS, cv=[good]).fit(X, y).C_
+    with pytest.raises(ValueError, match="No fold of cv has 2 classes"):
+        LogisticRegressionCV(cv=[bad]).fit(X, y)
+
+
+def test_the_smallest_C_wins_a_tie():
+    assert LogisticRegressionCV(Cs=[5, 0.5, 50], scoring=lambda *_: 1.0).fit(*problem()).C_ == 0.5
+
+
+def test_a_wide_path_keeps_the_strongest_features(monkeypatch):
+    X, y = problem(2)
+    whole = LogisticRegressionCV(Cs=CS).fit(X, y)
+    monkeypatch.setattr(path_means, "_ENTRIES", 4 * len(CS))
+    model = LogisticRegressionCV(Cs=CS).fit(X, y)
+    assert model.coef_path_.shape == (1, len(CS), 1, 4)
+    assert np.abs(whole.coef_).argmax() in model.path_features_
+    np.testing.assert_allclose(model.coef_path_[0, -1], whole.coef_path_[0, -1][:, model.path_features_])
+    assert np.isfinite(model.coef_path_).all()
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "accuracy"])
+def test_no_fold_of_X_is_copied(scoring):
+    X = np.random.default_rng(0).normal(size=(10_000, 150))
+    model = LogisticRegressionCV(Cs=[0.001], cv=2, scoring=scoring)
+    model.fit(X, X[:, 0] > X[:, 1])  # loads the kernels
+    tracemalloc.start()
+    model.fit(X, X[:, 0] > X[:, 1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.45 * X.nbytes
+
+
+def test_unfinished_fits_warn():
+    with pytest.warns(ConvergenceWarning) as caught:
+        LogisticRegressionCV(Cs=[100.0], max_iter=1).fit(*problem())
+    assert "With C in [100.0]" in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"Cs": 0}, "'Cs'"),
+        ({"Cs": 1.5}, "'Cs'"),
+        ({"Cs": [1, -1]}, "'Cs'"),
+        ({"l1_ratios": []}, "'l1_ratios'"),
+        ({"l1_ratios": [np.nan]}, "'l1_ratios'"),
+        ({"tol": None}, "'tol'"),
+        ({"scoring": "acuracy"}, "acuracy"),
+        ({"scoring": ["accuracy"]}, "scoring must be"),
+        ({"scoring": lambda *_: np.nan}, "NaN on every fold"),
+        ({"cv": [([0, 1, 150], [2])]}, "Fold 0 of cv"),
+    ],
+)
+def test_bad_settings_are_named_and_leave_no_fit(settings, message):
+    model = LogisticRegressionCV(**settings)
+    with pytest.raises(ValueError, match=message):
+        model.fit(*problem())
+    assert vars(model).keys() == model.get_params().keys()
+
+
+def test_bad_input_is_named():
+    X, y = problem()
+    with pytest.raises(ValueError, match="groups needs a splitter"):
+        LogisticRegressionCV().fit(X, y, groups=y)
+    X[7, 2] = np.nan
+    with pytest.raises(ValueError, match="row 7, column 2"):
+        LogisticRegressionCV().fit(X, y)
