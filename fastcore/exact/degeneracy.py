@@ -39,6 +39,7 @@ def require_independent(gram: np.ndarray, centre: np.ndarray, fit_intercept: boo
     """Raises for the first column that those before it explain. `rounding` is that of X's entries."""
     first = int(fit_intercept)
     gram = np.roll(gram, (first, first), axis=(0, 1))
+    gram = gram / (gram[0, 0] if fit_intercept else 1)
     centre = np.append(np.zeros(first), centre)
     squares = gram.diagonal()
     factor, failed = lapack.dpotrf(gram)
@@ -54,15 +55,16 @@ def require_independent(gram: np.ndarray, centre: np.ndarray, fit_intercept: boo
         raise CollinearError(term - first, np.flatnonzero(needed[first:]).tolist(), bool(with_intercept))
 
 
-def explain_flatness(hessian: np.ndarray, gram: np.ndarray, contrasts: np.ndarray, X: Any) -> None:
-    """Raises if the contrasts have run off along directions in which the likelihood no longer curves."""
+def explain_flatness(hessian: np.ndarray, gram: np.ndarray, contrasts: np.ndarray, X: Any) -> DegenerateError:
+    """Separable classes let the contrasts run off along directions in which the likelihood no longer curves."""
     if not np.isfinite(hessian).all():
-        return
+        return ImpreciseError()
     metric = np.kron(np.eye(len(contrasts)), gram)
     bends, directions = eigh(hessian, metric)
     flat = directions[:, bends <= _FLAT * max(bends[-1], 1)]
-    if flat.size:
-        raise separation_along((flat @ (flat.T @ (metric @ contrasts.ravel()))).reshape(contrasts.shape), X)
+    if not flat.size:
+        return ImpreciseError()
+    return separation_along((flat @ (flat.T @ (metric @ contrasts.ravel()))).reshape(contrasts.shape), X)
 
 
 def separation_along(contrasts: np.ndarray, X: Any) -> SeparableError:

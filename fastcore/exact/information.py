@@ -6,7 +6,7 @@ Parameters are contrasts: the weights of each class but the first, less those of
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.special import softmax
 
 from ..data import Data, NotFiniteError
@@ -14,14 +14,14 @@ from ..losses import Loss
 from ..native import Answer, Form, assemble_softmax, mirror
 from ..prediction import predict, require_finite
 from ..threads import serial_blas
-from .degeneracy import ImpreciseError, explain_flatness, require_independent, separation_along
+from .degeneracy import CollinearError, explain_flatness, require_independent, separation_along
 from .objective import Objective
 from .problem import Problem, Solution, Stop
 from .solve import solve
 from .sums import LocalSums, Request
 
-_NEWTON_STEPS = 6
-_SETTLED = 1e-7  # a change in scores that changes the Hessian by about this fraction
+_NEWTON_STEPS = 8
+_SETTLED = 5e-7  # a change in scores that changes the Hessian by about this fraction
 _ACCEPTABLE = 1e-4
 _LEAST_PIVOT = 1e-12
 _CHUNK_ENTRIES = 1 << 19
@@ -31,6 +31,13 @@ class Estimate(NamedTuple):
     contrasts: np.ndarray  # (classes − 1) × terms. The intercept, if any, is the first term.
     covariance: np.ndarray  # of the flattened contrasts
     log_likelihood: float
+
+
+class _Point(NamedTuple):
+    contrasts: np.ndarray  # in the solvers' coordinates
+    loss: float
+    hessian: np.ndarray
+    settled: bool
 
 
 def maximum_likelihood(
@@ -43,39 +50,50 @@ def maximum_likelihood(
     problem = Problem(loss, 0.0, 0.0, fit_intercept, tolerance=1e-14, max_iterations=300)
     with serial_blas(), np.errstate(all="ignore"):
         likelihood = _Likelihood(data, problem, threads)
-        gram = likelihood.gram()
-        require_independent(gram, likelihood.centre, fit_intercept, float(np.finfo(data.X.dtype).eps))
-        solution = solve(data, problem, threads, start)
-        contrasts = likelihood.contrasts_of(solution)
-        if solution.stop is Stop.SEPARABLE:
-            raise separation_along(contrasts, data.X)
-        contrasts, total_loss, factor = _settle(likelihood, contrasts, gram)
-        covariance = cho_solve((factor, False), np.eye(contrasts.size))
+        point = _settle(likelihood, likelihood.contrasts_of(start))
+        if not (point.settled and likelihood.is_independent(point.hessian)):
+            point = _search(likelihood, problem, start, threads)
+        covariance = cho_solve(cho_factor(point.hessian), np.eye(point.contrasts.size))
         if robust:
-            covariance = covariance @ likelihood.gradient_products(contrasts) @ covariance
-        return Estimate(likelihood.uncentred(contrasts), likelihood.uncentred_covariance(covariance), -total_loss)
+            covariance = covariance @ likelihood.gradient_products(point.contrasts) @ covariance
+        return Estimate(likelihood.uncentred(point.contrasts), likelihood.uncentred_covariance(covariance), -point.loss)
 
 
-def _settle(likelihood: "_Likelihood", contrasts: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-    """Takes Newton steps until no score moves. Returns the contrasts, their loss and the Hessian's Cholesky factor.
+def _settle(likelihood: "_Likelihood", contrasts: np.ndarray) -> _Point:
+    """Takes whole Newton steps from near the maximum, until no score moves.
 
-    This also proves that the maximum exists. The probabilities, extrapolated linearly along a Newton step, solve the
+    That also proves that the maximum exists. The probabilities, extrapolated linearly along a Newton step, solve the
     likelihood equations; if no score moves by ½ they are all positive, which separable classes would make impossible.
     """
+    point = None
     for left in reversed(range(_NEWTON_STEPS)):
-        total_loss, gradient, hessian = likelihood.derivatives(contrasts)
+        loss, gradient, hessian = likelihood.derivatives(contrasts)
+        if point and not loss <= point.loss * (1 + 1e-9):
+            break
+        point = _Point(contrasts, loss, hessian, settled=False)
         factor, failed = lapack.dpotrf(hessian)
         if failed or not (factor.diagonal() ** 2 > _LEAST_PIVOT * hessian.diagonal()).all():
             break
-        step = cho_solve((factor, False), -gradient.ravel()).reshape(contrasts.shape)
-        movement = likelihood.largest_score(step)
-        if movement <= (_SETTLED if left else _ACCEPTABLE):
-            return contrasts + step, total_loss, factor
-        if -np.vdot(step, gradient) > 1e-6 * total_loss:  # too far from the maximum to trust a whole step
-            break
+        step = cho_solve((factor, False), -gradient.ravel(), check_finite=False).reshape(contrasts.shape)
         contrasts = contrasts + step
-    explain_flatness(hessian, gram, contrasts, likelihood.data.X)
-    raise ImpreciseError
+        if likelihood.largest_score(step) <= (_SETTLED if left else _ACCEPTABLE):
+            return point._replace(contrasts=contrasts, settled=True)
+    assert point
+    return point
+
+
+def _search(likelihood: "_Likelihood", problem: Problem, start: Solution, threads: int) -> _Point:
+    """For a start that is too far for whole steps, or has no maximum to go to: finds the maximum, or the reason."""
+    data, gram = likelihood.data, likelihood.gram()
+    likelihood.require_independent(gram)
+    solution = solve(data, problem, threads, start)
+    contrasts = likelihood.contrasts_of(solution)
+    if solution.stop is Stop.SEPARABLE:
+        raise separation_along(contrasts, data.X)
+    point = _settle(likelihood, contrasts)
+    if not point.settled:
+        raise explain_flatness(point.hessian, gram, point.contrasts, data.X)
+    return point
 
 
 class _Likelihood:
@@ -100,6 +118,17 @@ class _Likelihood:
             raise NotFiniteError
         mirror(sums.curvature)
         return sums.curvature[0] / sums.bends.mean()
+
+    def require_independent(self, gram: np.ndarray) -> None:
+        require_independent(gram, self.centre, self._fit_intercept, float(np.finfo(self.data.X.dtype).eps))
+
+    def is_independent(self, hessian: np.ndarray) -> bool:
+        """A block of the Hessian is a weighted Gram matrix, so it can clear the columns without a pass of their own."""
+        try:
+            self.require_independent(hessian[: self._terms, : self._terms])
+        except CollinearError:
+            return False
+        return True
 
     def derivatives(self, contrasts: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The summed loss, its gradient and its Hessian."""
