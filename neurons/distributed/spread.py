@@ -1,7 +1,7 @@
 """One value for each partition, wherever Dask's current scheduler keeps it: on a cluster or in this process."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 from uuid import uuid4
 
@@ -67,6 +67,7 @@ class Spread:
         chunks = (tuple(heights), *((side,) for side in like.shape[1:]))
         return da.Array(self._graph(name, tasks), name, chunks, meta=like)
 
+    @cached_property
     def threads_each(self) -> int:
         """The threads that a task may use: more than one only where partitions are too few to occupy the cores."""
         client: Any = getattr(get_scheduler(), "__self__", None)  # a cluster's scheduler is its client's `get`

@@ -10,25 +10,24 @@ from .batches import Batch
 from .spread import Spread
 from .survey import Survey, examples_of
 
-# In the solver's unit, multiplications: some 30 ms, during which the core of each partition would be idle. It must not
-# depend on the workers, or the path to the optimum would.
-_LATENCY = 2e9
-_IDLE_CORES = 16
+# What each partition adds to a round's cost, in the solver's unit: multiplications. It must not depend on the workers,
+# or the path to the optimum would. Ten times as much buys curvature from every row, which takes longer than it saves.
+_LATENCY = 2e8
 
 
 class ClusterSums:
     """`Sums` over batches whose `y` holds `Targets` with the final classes and weights."""
 
     def __init__(self, batches: Spread, survey: Survey, outputs: int, threads: int) -> None:
-        self._batches, self._task_threads = batches, batches.threads_each()
+        self._batches = batches
         self.count, self.features, self.outputs = survey.count, len(survey.moments.mean), outputs
         self.row_entries, self.sparse, self.single = survey.entries / survey.count, survey.sparse, survey.single
         self.total_weight, self.least_weight = survey.total_weight, survey.least_weight
         self.class_totals, self.moments = survey.totals[-outputs:], survey.moments
-        self.latency, self.threads = _LATENCY * min(len(batches), _IDLE_CORES), threads
+        self.latency, self.threads = _LATENCY * len(batches), threads
 
     def evaluate(self, frame: Frame, parameters: np.ndarray, request: Request) -> Evaluation:
-        parts = self._batches.map(_evaluate, frame, parameters, request, self._task_threads)
+        parts = self._batches.map(_evaluate, frame, parameters, request, self._batches.threads_each)
         return parts.total(_add).unpack(parameters.shape[1])
 
 

@@ -40,6 +40,7 @@ class Survey:
             local.moments,
         )
 
+    @np.errstate(all="ignore")  # the solver reports moments that are not finite
     def merge(self, other: "Survey") -> "Survey":
         classes, numbers = find_classes(np.concatenate([self.classes, other.classes]))
         return Survey(

@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from neurons import Adaline, LogisticRegression, Perceptron, SoftmaxRegression
+from neurons import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
 from neurons.distributed.spread import Spread
 from neurons.distributed.sums import ClusterSums
 from neurons.fastcore import ColumnTally, Data
@@ -158,6 +158,26 @@ def test_warm_start_begins_at_the_last_fit():
         model.fit(chunked(X), WORDS)
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_long_partitions_give_a_start_unless_they_are_sorted(l1_ratio):
+    def first_gap(picked):
+        rows, y = X[picked], Y[picked] == 1
+        actual = LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(chunked(rows, 9000), y)
+        assert_same_model(actual, LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(rows, y))
+        return actual.history_["objective"][0] / actual.history_["objective"][-1] - 1
+
+    picked = np.random.default_rng(0).integers(ROWS, size=27_000)
+    assert first_gap(picked) < 1e-3 < first_gap(picked[np.argsort(Y[picked] == 1)])
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "partition 1.*NaN"), (1e200, "too large to square")])
+def test_bad_values_in_long_partitions(value, message):
+    rows = np.tile(X, (30, 1))
+    rows[9000:, 0] = value
+    with warnings.catch_warnings(action="error"), pytest.raises(ValueError, match=message):
+        LogisticRegression().fit(chunked(rows, 9000), np.tile(Y == 1, 30))
+
+
 def test_warnings_point_at_the_call():
     with pytest.warns(ConvergenceWarning, match="max_iter=1") as caught:
         SoftmaxRegression(max_iter=1).fit(chunked(X), Y)
@@ -202,6 +222,8 @@ def test_score_and_a_perceptron_s_predictions():
         (lambda rows: Adaline().fit(rows, Y, X_val=X, y_val=Y), "X_val and y_val can't be used"),
         (lambda rows: Adaline().fit(X, Y, X_val=rows, y_val=Y), "can't be distributed"),
         (lambda rows: Adaline().partial_fit(rows, Y, classes=[0, 1, 2]), "can't be distributed"),
+        (lambda rows: LogisticRegressionCV().fit(rows, Y), "can't be distributed"),
+        (lambda rows: LogisticRegression(C=np.inf).fit(X, Y).summary(rows, Y), "can't be distributed"),
         (lambda rows: Adaline().fit(rows, None), "y is None"),
         (lambda rows: Adaline().fit(rows, Y[1:]), "X and y have inconsistent numbers of samples: 600 and 599"),
         (lambda rows: Adaline().fit(rows, Y, chunked(WEIGHTS)[1:]), "X and sample_weight have inconsistent"),
