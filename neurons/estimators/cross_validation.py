@@ -5,7 +5,7 @@ import itertools
 import warnings
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,11 +14,14 @@ from ..fastcore import Data, Loss, NotFiniteError, Problem, Solution, Stop, solv
 from ..validation import check_features, explain_not_finite
 from . import settings
 from .classifiers import LogisticRegression
-from .folds import LOG_LOSS, Fold, FoldScorer, split_folds
+from .folds import LOG_LOSS, Fold, FoldScorer, mean_scores, split_folds
 from .model import ProbabilisticModel
 from .path_means import PathMeans
 from .progress import progress_bar
 from .targets import read_targets, require_two_classes, weigh_classes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SHARED = ("penalty_factor", "fit_intercept", "class_weight", "tol", "max_iter", "n_jobs")
 
@@ -80,6 +83,12 @@ class LogisticRegressionCV(ProbabilisticModel):
         draft._fit(X, y, sample_weight, groups)
         self.__dict__ = draft.__dict__
         return self
+
+    def plot_path(self, feature_names: Any = None) -> "Figure":
+        """The coefficient path of the chosen `l1_ratio_`, above the validation curves."""
+        from ..path_plot import plot_path
+
+        return plot_path(self, self._feature_names(feature_names))
 
     def _fit(self, given_X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         self.Cs_, self.l1_ratios_ = _read_Cs(self.Cs), _read_l1_ratios(self.l1_ratios)
@@ -162,16 +171,6 @@ class LogisticRegressionCV(ProbabilisticModel):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def scored_folds(scores: np.ndarray) -> np.ndarray:
-    """`scores_` without the folds that have none."""
-    return scores[~np.isnan(scores).all(axis=(1, 2))]
-
-
-def mean_scores(scores: np.ndarray) -> np.ndarray:
-    scored = scored_folds(scores)
-    return (scored if len(scored) else scores).mean(axis=0)
 
 
 def _read_Cs(Cs: Any) -> np.ndarray:

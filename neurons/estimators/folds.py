@@ -88,6 +88,16 @@ class FoldScorer:
         return float(self._scorer(model, X, labels, **({} if weights is None else {"sample_weight": weights})))
 
 
+def scored_folds(scores: np.ndarray) -> np.ndarray:
+    """`scores_` without the folds that have none."""
+    return scores[~np.isnan(scores).all(axis=(1, 2))]
+
+
+def mean_scores(scores: np.ndarray) -> np.ndarray:
+    scored = scored_folds(scores)
+    return (scored if len(scored) else scores).mean(axis=0)
+
+
 def _find_scorer(scoring: Any) -> Any:
     from sklearn.metrics import get_scorer
 

@@ -83,6 +83,14 @@ class LinearModel(ClassifierMixin, BaseEstimator):
             )
         return coef, intercept
 
+    def _feature_names(self, given: Any = None) -> list[str]:
+        self._require_fitted()
+        count = self.n_features_in_
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(count)]) if given is None else given
+        if np.shape(names) != (count,):
+            raise ValueError(f"feature_names must list a name for each of the {count} features.")
+        return [str(name) for name in names]
+
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 

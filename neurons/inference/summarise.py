@@ -26,7 +26,7 @@ def summarise(
         raise InputError(f"confidence must lie between 0 and 1, such as 0.95. Got {confidence!r} instead.")
     _require_plain_likelihood(model)
     X = check_features(model, X, reset=False)
-    names = _feature_names(model, feature_names)
+    names = model._feature_names(feature_names)
     terms = ["intercept", *names] if model.fit_intercept else names
     targets = model._read_known_targets(y, sample_weight, X.shape[0])
     _require_estimable(targets, len(terms))
@@ -62,14 +62,6 @@ def _require_plain_likelihood(model: Neuron) -> None:
         )
     if model.multilabel_:
         raise InputError("A multilabel model is a separate model for each label: fit and summarise one at a time.")
-
-
-def _feature_names(model: Neuron, given: Any) -> list[str]:
-    count = model.n_features_in_
-    names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(count)]) if given is None else given
-    if np.shape(names) != (count,):
-        raise InputError(f"feature_names must list a name for each of the {counted(count, 'feature')}.")
-    return [str(name) for name in names]
 
 
 def _require_estimable(targets: Targets, terms: int) -> None:
