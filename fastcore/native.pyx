@@ -3,7 +3,7 @@
 from cpython.buffer cimport PyBUF_STRIDED_RO, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
-from libc.math cimport INFINITY, M_PI, copysign, cos, exp2, fabs, isfinite, pow, sqrt
+from libc.math cimport INFINITY, M_PI, copysign, cos, exp2, fabs, isfinite, log, log1p, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset

@@ -3,6 +3,7 @@
 solve.py        chooses among the methods, from the problem's shape and from how they fare
 newton.py       quasi-Newton on sums over rows: every smooth loss, every penalty, any storage
 dual.py         dual coordinate ascent, for wide data with an L2 penalty
+row_space.py    for L2 on dense, wide data: runs `newton` on as many columns as there are rows
 working_set.py  for L1 on wide data: runs `newton` on the few columns that matter
 """
 

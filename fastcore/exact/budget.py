@@ -14,16 +14,20 @@ from .sums import Request, matrix_count
 
 _BYTES = 384 << 20  # for the Gram matrices; their factors take as much again
 _LARGEST_SIDE = 4096  # one factorisation can't be interrupted
-LEAST_DRAWS = 8.0  # rows for each column of a sampled Gram matrix
+LEAST_DRAWS = 4.0  # rows for each column of a sampled Gram matrix
 CREDIT = 12.0  # passes that any fit with a poor curvature is sure to take
 UPGRADE = 1.0
-RENEW = 1.0
+RENEW = 0.5
+RENEW_WHOLE = 0.5
+NEWTON_DRAWS = 30
+WHOLE_DRAWS = 10
 DRAW_PASSES = 0.7
 MOST_BLEND = 0.3
 BLEND = 1.0
 RENEW_POOR = 5
 DRIFT = 1.02
 CHEAP = 2
+CALM = 0.9
 
 
 class Budget:
@@ -35,6 +39,7 @@ class Budget:
         self._sweep = sums.count * (sums.row_entries * per_entry + 80 * outputs) * self._size + sums.latency
         self._pass = self._sweep + 1500 * outputs * columns
         self._spent = self._since_made = 0.0
+        self._value = np.inf
 
         forms = [Form.DIAGONAL, Form.SHARED if outputs > 1 else Form.BLOCKS]
         if outputs > 1 and not objective.loss.quadratic:
@@ -53,36 +58,43 @@ class Budget:
             return 0.7 * self._sweep, None
         count, (outputs, columns) = self._objective.sums.count, self._objective.shape
         matrices, blocks = matrix_count(form, outputs), 1 if form is Form.SHARED else outputs
-        row = columns * (0.7 * columns + 60) * self._size
+        row = columns * (0.4 * columns + 60) * self._size
         side = outputs * columns if form is Form.PAIRS else columns
         factorising = (blocks if form is not Form.PAIRS else 2) * side**2 * (side / 3 + 150) * self._size
         whole = count * matrices * row + factorising
-        draws = max(LEAST_DRAWS, DRAW_PASSES * max(self._sweep, factorising) / (blocks * columns * row))
+        draws = max(WHOLE_DRAWS if form is Form.PAIRS or outputs == 1 else LEAST_DRAWS, DRAW_PASSES * max(self._sweep, factorising) / (blocks * columns * row))
         sampled = blocks * min(draws * columns, count) * row + factorising + 0.4 * self._sweep + 60 * count * matrices
         sampled += 2 * self._objective.sums.latency
         return (whole, None) if whole < 1.3 * sampled else (sampled, draws)
 
     def first(self, hint: Curvature | None) -> Form:
         """At zero weights all rows have the same curvature, and a shared Gram matrix is as good as any."""
-        return self._best(CREDIT * self._pass)
+        if hint is not None and hint.form in self._offers:
+            return max(hint.form, self._best(CREDIT * self._pass))
+        form = self._best(CREDIT * self._pass)
+        return form if self._objective.shape[0] == 1 or self.is_cheap(form) else min(form, Form.SHARED)
 
     def _best(self, credit: float) -> Form:
         return max((form for form, (cost, _) in self._offers.items() if cost <= credit), default=Form.DIAGONAL)
 
-    def next(self, present: Curvature, value: float, remaining: float) -> Form:
-        """The form to make along with the next pass, if any. `remaining` guesses how many passes are still to come."""
+    def note_pass(self) -> None:
         self._spent += self._pass
         self._since_made += self._pass
-        form = self._best(min(UPGRADE * self._spent + CREDIT * self._pass, max(remaining, 3) * self._pass))
+
+    def next(self, present: Curvature, value: float, remaining: float) -> Form:
+        """The form to make along with the next pass, if any. `remaining` guesses how many passes are still to come."""
+        calm, self._value = value > CALM * self._value, value  # until then, fine curvature is soon out of date
+        credit = UPGRADE * self._spent + (CREDIT if calm else CHEAP) * self._pass
+        form = self._best(min(credit, max(remaining, 3) * self._pass))
         if form > present.form:
             return form
-        cost = self._offers.get(present.form, (np.inf,))[0]
         if self._objective.loss.quadratic:
             return Form.NONE
-        if cost <= CHEAP * self._pass and present.whole:
+        cost, draws = self._offers[present.form]
+        if present.whole and cost <= CHEAP * self._pass and (draws is None or draws > NEWTON_DRAWS):
             return present.form
-        drifted = present.value > DRIFT * value or self._since_made > 30 * self._pass + 3 * cost
-        due = self._since_made >= RENEW * (cost + (RENEW_POOR * self._pass if not present.whole else 0))
+        drifted = present.value > DRIFT * value or self._since_made > 10 * self._pass + 2 * cost
+        due = self._since_made >= (RENEW_WHOLE * cost if present.whole else RENEW * cost + RENEW_POOR * self._pass)
         return present.form if drifted and due and remaining * self._pass > cost else Form.NONE
 
     def is_cheap(self, form: Form) -> bool:

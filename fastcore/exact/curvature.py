@@ -10,6 +10,7 @@ from ..native import Cholesky, Form, assemble_softmax, gather_blocks, mirror
 from .objective import Objective, Point
 from .sums import Request
 
+_FAR_BLEND = 0.1  # a larger one shows that the minimum is still far off
 _DAMPING = 30.0  # in rounding errors: keeps noise in the gradient from moving weights along collinear columns
 _LEAST_SINGLE_PIVOT = 2e-5
 
@@ -24,7 +25,7 @@ class Curvature:
     def __init__(self, objective: Objective, point: Point, request: Request) -> None:
         summed, bends = point.sums.curvature, point.sums.bends
         assert summed is not None and bends is not None
-        self.form, self.value, self.sampled = request.form, point.value, request.reach is not None
+        self.form, self.value = request.form, point.value
         self._objective, self._weight = objective, objective.sums.total_weight
         self._scales: np.ndarray | float = 1 / self._weight
         self._matrices = None if self.form is Form.DIAGONAL else summed
@@ -46,10 +47,12 @@ class Curvature:
             diagonal = self._matrices[0].diagonal().reshape(objective.shape)
         else:
             diagonal = summed.diagonal(0, 1, 2)
-            if self.form is Form.SHARED:  # the ridge is scaled too, which makes do with one factorisation
-                self._scales = (bends / (bends.mean() + 1e-300) + 1e-6)[:, None] / self._weight
+            if self.form is Form.SHARED:  # the ridge is scaled too, hence only by the root
+                self._scales = np.sqrt(bends / (bends.mean() + 1e-300) + 1e-6)[:, None] / self._weight
         self._bare_diagonal = diagonal
         self._diagonal = diagonal + self._ridge + objective.floor * (bends.max() + 1e-30 * self._weight)
+        if request.blend > _FAR_BLEND and not self.whole and self.form is not Form.DIAGONAL:
+            self._diagonal[:, : objective.features] += self._weight * _restraint(objective, point)
         if self.form is Form.PAIRS:
             self._fix_gauge()
         if self._matrices is not None:
@@ -146,3 +149,12 @@ class Curvature:
         own = np.repeat(np.arange(len(sizes)), sizes)
         blocks[starts[own] + (np.arange(len(chosen)) - bounds[own]) * (sizes[own] + 1)] = diagonal
         return blocks, bounds, diagonal
+
+
+def _restraint(objective: Objective, point: Point) -> np.ndarray:
+    """Extra curvature that keeps a step shorter than the weights themselves, where M has missed a direction."""
+    sizes = objective.sums.moments.variance if objective.fit_intercept else objective.squares
+    sizes = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1)
+    weights, slope = point.parameters[:, : len(sizes)], objective.slope(point)[:, : len(sizes)]
+    length = np.sum(weights * weights @ sizes)
+    return sizes * (np.sqrt(np.sum(slope * slope @ (1 / sizes)) / length) if length else 0)

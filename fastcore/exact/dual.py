@@ -21,11 +21,13 @@ from .problem import Problem, Solution, Stop
 from .stopping import is_balanced
 from .sums import LocalSums
 
-_LEAST_EPOCHS = 6  # before judging the pace
-_PATIENCE = 80  # the most epochs still to come that beat handing over to quasi-Newton
+_LEAST_EPOCHS = 30  # before judging the pace
+_PATIENCE = 200  # the most epochs still to come that beat handing over to quasi-Newton
 DEBUG = False
 RHO = 0.02
 SKIP = 0.1
+LEAST = 0.3
+MOST = 30
 
 
 class _State:
@@ -39,6 +41,7 @@ class _State:
         self.totals, self.leans = np.zeros((2, data.outputs))  # Σ c, and Σ c · (x · m)
         self.duals = np.zeros((data.count, data.outputs))
         self.anchor = np.zeros(data.outputs)
+        self.notes = np.zeros((data.count, 3))  # from each row's last visit: its loss, its gap and its resistance
         self.norms = _row_products(sums, np.ones(sums.features), squared=True)
         self.overlaps, self.centre = np.zeros(data.count), None  # x · m, and m
         self.constant = self.centre_norm = 0.0  # the square of the intercept's feature, and of m
@@ -89,12 +92,17 @@ def ascend(sums: LocalSums, problem: Problem) -> Solution:
     shares = sums.class_totals / weight
     met: list[float] = []  # each epoch's sum of gaps, as its rows were met
     solution = Solution(*plan.views(state.weights))
+    work = 0.0
     goal, lead = 0.0, 0.3  # the gap after an epoch is about `lead` times the one met during it
     for epoch in range(1, problem.max_iterations + 1):
-        met.append(epochs.run(SKIP * goal * weight / data.count) / weight)
+        order = np.arange(data.count) if epoch == 1 else _visits(state.notes, epoch)
+        work += len(order) / data.count
+        epochs.run(order, SKIP * goal * weight / data.count)
+        mean_loss, gap, _ = np.einsum("ij->j", state.notes) / weight
+        met.append(gap)
         moved = state.constant * state.totals
         state.anchor += moved
-        mean_loss, penalty = epochs.total_loss / weight, 0.5 * problem.l2 * state.norm()
+        penalty = 0.5 * problem.l2 * state.norm()
         goal = problem.tolerance * (mean_loss + penalty)
         if not math.isfinite(met[-1]) or (epoch >= _LEAST_EPOCHS and _epochs_left(met, goal / lead) > _PATIENCE):
             solution.stop = Stop.STALLED
@@ -113,9 +121,9 @@ def ascend(sums: LocalSums, problem: Problem) -> Solution:
             if solution.gap <= problem.tolerance and balanced:
                 solution.stop = Stop.CONVERGED
             if DEBUG:
-                print("   check", mean_loss + penalty, bound, solution.gap, balanced)
+                print(f"[{solution.gap:.0e} work {work:.1f} {balanced}]", end=" ")
         if DEBUG:
-            print(epoch, met[-1] / (mean_loss + penalty), moved[:2])
+            print(f"{epoch}:{met[-1] / (mean_loss + penalty):.0e}", end=" ") if epoch < 12 or epoch % 10 == 0 else 0
         solution.objectives.append(float(mean_loss + penalty))
         solution.losses.append(mean_loss)
         problem.progress(epoch, mean_loss + penalty)
@@ -125,6 +133,14 @@ def ascend(sums: LocalSums, problem: Problem) -> Solution:
             break
     solution.coef, solution.intercept = solution.coef.astype(float), solution.intercept.astype(float)
     return solution
+
+
+def _visits(notes: np.ndarray, epoch: int) -> np.ndarray:
+    """An epoch's rows. A visit closes only 1 / (1 + resistance) of a row's gap, so resistant rows come more often."""
+    need = np.cbrt(notes[:, 1] * (1 + notes[:, 2])) + 1e-100
+    often = np.clip(need / need.mean(), LEAST, MOST)
+    phase = np.arange(len(notes)) * 0.6180339887
+    return np.repeat(np.arange(len(notes)), (phase + often * epoch).astype(int) - (phase + often * (epoch - 1)).astype(int))
 
 
 def _epochs_left(gaps: list[float], goal: float) -> float:

@@ -18,8 +18,9 @@ from .sums import Request, Sums
 _PLAIN = Request()
 _TRIALS = 60
 DEBUG = False
+TRACE = []
 MEMORY = 20
-KEEP = False
+KEEP = 1
 
 
 def minimise(sums: Sums, problem: Problem, start: Solution | None, *, thorough: bool = False) -> Solution:
@@ -41,10 +42,12 @@ class _Descent:
         point, curvature = self.curve(parameters, self.budget.first(hint), hint, hint.value if hint else 1)
         if start is not None and not point.value <= objective.blank_value:
             point, curvature = self.curve(objective.blank(), curvature.form, None, 1)
+        TRACE.clear()
         objectives, losses, stop, renewed = [], [], None, True
         while True:
             step, decrease = self.propose(point, curvature)
             stop = self.judge.verdict(point, decrease, curvature)
+            TRACE.append((point.value, abs(decrease) / point.value, int(curvature.form), curvature.whole, curvature.value))
             if DEBUG:
                 print(f"{len(objectives)} {point.value:.7f} {decrease / point.value:.0e} {self.judge.gap:.0e} {curvature.form.name[0] if curvature.value == point.value else ''}", end="\n" if stop else " | ")
             if stop or len(objectives) >= problem.max_iterations:
@@ -59,7 +62,7 @@ class _Descent:
                 (point, curvature), renewed = self.curve(point.parameters, curvature.form, curvature, point.value), True
                 continue
             renewed = reached[1] is not curvature
-            if not renewed or (KEEP and not reached[1].whole):
+            if not renewed or reached[1].form <= KEEP:
                 self.secants.add(reached[0].parameters - point.parameters, reached[0].gradient - point.gradient)
             point, curvature = reached
             objectives.append(float(point.value))
@@ -95,6 +98,7 @@ class _Descent:
         request = self.budget.request(form, curvature, expected, self.unrest) if along else _PLAIN
         for _ in range(_TRIALS if decrease > 0 else 0):
             trial = objective.at(point.parameters + (step if length == 1 else length * step), request)
+            self.budget.note_pass()
             change, hoped = trial.value - point.value, length * decrease
             if change <= -1e-4 * hoped or (length == 1 and hoped < 30 * noise and self.has_flattened(point, trial, step)):
                 if form is Form.NONE:
@@ -130,7 +134,7 @@ class _Descent:
                 if not math.isfinite(summed[0].value + summed[0].gradient.sum()):
                     raise NotFiniteError
                 curvature = Curvature(self.objective, *summed)
-                if curvature.whole or not KEEP:
+                if curvature.form > KEEP:
                     self.secants.clear()
                 return summed[0], curvature
             except (TooCoarseError, NotFiniteError):

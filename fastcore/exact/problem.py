@@ -30,6 +30,13 @@ class Problem(NamedTuple):
     progress: Callable[[int, float], None] = _silent  # told each iteration's number and objective
     observe: Callable[[np.ndarray, np.ndarray], None] | None = None  # shown each iteration's weights and intercepts
 
+    def after(self, earlier: "Solution") -> "Problem":
+        """What is left once an earlier stage has used some iterations."""
+        done, progress = len(earlier.objectives), self.progress
+        return self._replace(
+            max_iterations=self.max_iterations - done, progress=lambda iteration, value: progress(done + iteration, value)
+        )
+
 
 class Stop(Enum):
     CONVERGED = "converged"

@@ -8,11 +8,15 @@ from ..threads import serial_blas
 from .dual import ascend
 from .newton import minimise
 from .problem import Problem, Solution, Stop
+from .row_space import minimise_in_row_space
 from .sums import LocalSums, Sums
 from .working_set import minimise_sparsely
 
 _SMALL = 6e7  # rows × parameters² + parameters³ / 3: up to here, finishing to rounding error costs next to nothing
 _DUAL_BYTES = 512 << 20
+_MOST_DUAL_EFFECT = 3e4  # of a row's dual on its own score: the epochs needed grow with it
+_MOST_KERNEL_ROWS = 4096
+WIDE = 25
 COARSE = 16
 COARSE_ROWS = 40
 
@@ -31,11 +35,12 @@ def solve(data: Data, problem: Problem, threads: int, start: Solution | None = N
     with serial_blas(), np.errstate(all="ignore"):
         if problem.l1 and _suits_working_set(data):
             solution = minimise_sparsely(sums, problem, start, thorough=thorough)
-        elif not small and start is None and _suits_dual(data, problem):
+        elif not small and start is None and _suits_dual(sums, problem):
             solution = ascend(sums, problem)
-            left = problem.max_iterations - len(solution.objectives)
             if solution.stop is Stop.STALLED:
-                solution = minimise(sums, problem._replace(max_iterations=left), solution).after(solution)
+                solution = minimise(sums, problem.after(solution), solution).after(solution)
+        elif _suits_row_space(data, problem):
+            solution = _solve_wide(sums, problem, start, thorough)
         else:
             solution = minimise(sums, problem, start or _coarse_start(sums, problem), thorough=thorough)
     return _centred(solution, problem)
@@ -51,11 +56,33 @@ def _suits_working_set(data: Data) -> bool:
     return data.X.shape[1] > max(256, data.count // 16) and data.run_length == 1
 
 
-def _suits_dual(data: Data, problem: Problem) -> bool:
-    plain = problem.l2 > 0 and not problem.l1 and problem.factor is None
+def _suits_row_space(data: Data, problem: Problem) -> bool:
+    return _is_ridge(problem) and not data.sparse and 1.5 * data.count <= data.X.shape[1] and data.count <= _MOST_KERNEL_ROWS
+
+
+def _solve_wide(sums: LocalSums, problem: Problem, start: Solution | None, thorough: bool) -> Solution:
+    """Where the reduction would cost many iterations, those are tried first."""
+    worth = sums.count**2 * (3 if sums.single else 2) // (sums.count * max(2 * sums.outputs, 16) + 1500 * sums.outputs)
+    if worth < WIDE:
+        return minimise_in_row_space(sums, problem, start, thorough=thorough)
+    tried = minimise(sums, problem._replace(max_iterations=min(worth, problem.max_iterations)), start)
+    if tried.stop is not Stop.ITERATIONS or worth >= problem.max_iterations:
+        return tried
+    return minimise_in_row_space(sums, problem.after(tried), tried, thorough=thorough).after(tried)
+
+
+def _is_ridge(problem: Problem) -> bool:
+    return problem.l2 > 0 and not problem.l1 and problem.factor is None
+
+
+def _suits_dual(sums: LocalSums, problem: Problem) -> bool:
+    data = sums.data
     known = problem.loss.probabilistic or problem.loss.quadratic
     roomy = 8 * data.count * data.outputs <= _DUAL_BYTES and data.run_length == 1
-    return plain and known and roomy and data.sparse and data.X.shape[1] > 256 and problem.tolerance >= 1e-6
+    if not (_is_ridge(problem) and known and roomy and data.sparse and sums.features > 256 and problem.tolerance >= 1e-6):
+        return False
+    row_norm = (sums.moments.variance if problem.fit_intercept else sums.moments.square).sum()
+    return row_norm / (problem.l2 * data.count) < _MOST_DUAL_EFFECT
 
 
 def _coarse_start(sums: LocalSums, problem: Problem) -> Solution | None:

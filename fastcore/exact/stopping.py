@@ -20,6 +20,7 @@ class Judge:
         self.gap = math.inf  # as a fraction of the objective
         self.remaining = math.inf  # a guess at the passes still needed
         self.polished = False
+        self._decrease = 0.0
 
     def verdict(self, point: Point, decrease: float, curvature: Curvature) -> Stop | None:
         """`decrease` is twice what the quadratic model expects to gain."""
@@ -54,10 +55,13 @@ class Judge:
                 ratio = max(recent / earlier, 1e-3)
                 tail = max(SAFETY * ratio / (1 - ratio), 0.5) * max(recent, 0) / values[-1]
                 self.remaining = window * math.log(self._tolerance / (tail + 1e-300) + 1e-300) / math.log(ratio)
-        if curvature.whole and (self._objective.loss.quadratic or curvature.value < 1.02 * values[-1]):
+        pace, self._decrease = decrease / (self._decrease + 1e-300), decrease
+        if curvature.whole:
             # The Newton decrement: the gap is half of it for a parabola, and all of it on an exponential tail.
-            self.remaining = min(self.remaining, 1 + math.log10(decrease / (self._tolerance + _POLISHED) + 1))
-            return 2 * decrease
+            fresh = curvature.value == values[-1]
+            if fresh or (pace < 0.3 and (self._objective.loss.quadratic or curvature.value < 1.02 * values[-1])):
+                self.remaining = min(self.remaining, 1 + math.log10(decrease / (self._tolerance + _POLISHED) + 1))
+                return (2 if fresh else 4) * decrease
         return 0.0 if decrease < 1e-24 else max(tail, 4 * decrease)
 
     def _separates(self, point: Point) -> bool:

@@ -66,7 +66,7 @@ class Sums(Protocol):
 class LocalSums:
     """Sums over the rows of an array or a memory map."""
 
-    latency = 3e6
+    latency = 6e6
 
     def __init__(self, data: Data, threads: int) -> None:
         self.data, self.threads = data, threads

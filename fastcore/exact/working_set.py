@@ -45,7 +45,7 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None,
             candidates = np.union1d(candidates, chosen)
         if not len(candidates):
             candidates = np.zeros(1, np.int64)
-        left = problem._replace(max_iterations=problem.max_iterations - len(solution.objectives))
+        left = problem.after(solution)
         if 2 * len(candidates) > features:
             return minimise(sums, left, solution, thorough=thorough).after(solution)
         chosen, settled = candidates, settled or complete
@@ -68,10 +68,9 @@ def _solve_on(chosen: np.ndarray, sums: LocalSums, problem: Problem, start: Solu
         wide[:, chosen] = coef
         return wide
 
-    observe, done = problem.observe, len(start.objectives)
+    observe = problem.observe
     narrow = problem._replace(
         factor=None if problem.factor is None else problem.factor[chosen],
-        progress=lambda iteration, value: problem.progress(done + iteration, value),
         observe=observe and (lambda coef, intercept: observe(widen(coef), intercept)),
     )
     part = LocalSums(Data(X, data.targets, data.outputs, data.weights, data.rows), sums.threads)
