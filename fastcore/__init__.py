@@ -12,11 +12,12 @@ from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
 from .minibatch import Run, Settings, Stopping, Trainer
 from .native import Answer, is_finite, is_sound
 from .prediction import mean_loss, predict, require_finite
+from .svmlight import parse_svmlight
 from .threads import serial_blas
 
 __all__ = [
     "ADALINE", "LOGISTIC", "PERCEPTRON", "SOFTMAX", "Answer", "ColumnTally", "Data", "Evaluation", "Frame", "LocalSums",
     "Loss", "Moments", "NotFiniteError", "Problem", "Request", "Run", "Settings", "Solution", "Stop", "Stopping", "Sums",
     "Trainer", "is_finite", "is_sound", "mean_loss", "predict", "require_finite", "serial_blas", "solve", "solve_sums",
-    "CollinearError", "DegenerateError", "SeparableError", "maximum_likelihood",
+    "CollinearError", "DegenerateError", "SeparableError", "maximum_likelihood", "parse_svmlight",
 ]  # fmt: skip
