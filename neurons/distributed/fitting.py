@@ -12,7 +12,7 @@ from ..fastcore import NotFiniteError, Problem, Solution, solve_sums
 from ..validation import check_features, explain_not_finite
 from .batches import Batch, check_columns, labelled_batches
 from .spread import Spread
-from .start import rough_start
+from .start import coarse_start
 from .sums import ClusterSums
 from .survey import Survey
 
@@ -33,7 +33,7 @@ def fit(model: Neuron, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: An
         batches = batches.map(_relabel, survey.classes, class_weight).persist()
 
         def solver(problem: Problem, threads: int, start: Solution | None) -> Solution:
-            start = start or rough_start(batches, survey, data.outputs, problem)
+            start = start or coarse_start(batches, survey, data.outputs, problem, threads)
             return solve_sums(ClusterSums(batches, survey, data.outputs, threads), problem, start)
 
         model._fit_exactly(loss, solver, survey.total_weight, warm)

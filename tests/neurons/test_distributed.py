@@ -158,24 +158,23 @@ def test_warm_start_begins_at_the_last_fit():
         model.fit(chunked(X), WORDS)
 
 
-@pytest.mark.parametrize("l1_ratio", [0, 1])
-def test_long_partitions_give_a_start_unless_they_are_sorted(l1_ratio):
-    def first_gap(picked):
-        rows, y = X[picked], Y[picked] == 1
-        actual = LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(chunked(rows, 9000), y)
-        assert_same_model(actual, LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(rows, y))
-        return actual.history_["objective"][0] / actual.history_["objective"][-1] - 1
+@pytest.mark.parametrize("kind", ["labels", "soft", "csr"])
+def test_large_partitions_start_from_a_sample(kind, monkeypatch):
+    repeats = 10
+    rows, weights = X.repeat(repeats, axis=0), WEIGHTS.repeat(repeats)
+    y = (special.softmax(SCORES, axis=1) if kind == "soft" else Y).repeat(repeats, axis=0)
+    parts = chunked(rows, tuple(repeats * length for length in UNEVEN))
+    parts = parts.map_blocks(sparse.csr_array) if kind == "csr" else parts
+    cold = SoftmaxRegression(**TIGHT).fit(parts, y, weights)
+    monkeypatch.setattr("neurons.distributed.start._LEAST_ENTRIES", 0)
+    started = SoftmaxRegression(**TIGHT).fit(parts, y, weights)
+    assert_same_model(started, cold)
+    assert started.history_["objective"][0] < cold.history_["objective"][0]
 
-    picked = np.random.default_rng(0).integers(ROWS, size=27_000)
-    assert first_gap(picked) < 1e-3 < first_gap(picked[np.argsort(Y[picked] == 1)])
 
-
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "partition 1.*NaN"), (1e200, "too large to square")])
-def test_bad_values_in_long_partitions(value, message):
-    rows = np.tile(X, (30, 1))
-    rows[9000:, 0] = value
-    with warnings.catch_warnings(action="error"), pytest.raises(ValueError, match=message):
-        LogisticRegression().fit(chunked(rows, 9000), np.tile(Y == 1, 30))
+def test_values_too_large_to_square():
+    with warnings.catch_warnings(action="error"), pytest.raises(ValueError, match="too large to square"):
+        SoftmaxRegression().fit(chunked(X * 1e200), Y)
 
 
 def test_warnings_point_at_the_call():
