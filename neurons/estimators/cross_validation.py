@@ -88,7 +88,10 @@ class LogisticRegressionCV(ProbabilisticModel):
         """The coefficient path of the chosen `l1_ratio_`, above the validation curves."""
         from ..path_plot import plot_path
 
-        return plot_path(self, self._feature_names(feature_names))
+        names = self._feature_names(feature_names)
+        if not hasattr(self, "coef_path_"):
+            raise ValueError("A model file does not keep the path: plot it before saving, or fit again.")
+        return plot_path(self, names)
 
     def _fit(self, given_X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         self.Cs_, self.l1_ratios_ = _read_Cs(self.Cs), _read_l1_ratios(self.l1_ratios)

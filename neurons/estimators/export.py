@@ -15,7 +15,7 @@ from .model import LinearModel
 def to_sklearn(model: LinearModel) -> BaseEstimator:
     model._require_fitted()
     coef, intercept = model._parameters()
-    blank = _counterpart(getattr(model, "best_estimator_", model))
+    blank = _counterpart(model)
     if not model.multilabel_:
         if len(coef) == 2:  # scikit-learn gives two classes one output
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
@@ -33,11 +33,12 @@ def _counterpart(model: Any) -> Any:
         return linear_model.Perceptron(**shared)
     if isinstance(model, Adaline):
         return linear_model.SGDClassifier(loss="squared_error", **shared)
-    C, l1_ratio = model.C, model.l1_ratio
+    if getattr(model, "alpha", None) is not None:  # its C depends on the number of rows, which the model does not keep
+        return linear_model.LogisticRegression(**shared)
+    C, l1_ratio = (model.C_, model.l1_ratio_) if hasattr(model, "C_") else (model.C, model.l1_ratio)
     if len(model.coef_) == 2 and not model.multilabel_:  # the rows ±w/2 bear all of w's L1 penalty, but half its L2
         C, l1_ratio = 2 * C / (1 + l1_ratio), 2 * l1_ratio / (1 + l1_ratio)
-    penalty = {"C": C, "l1_ratio": l1_ratio, "solver": "saga" if l1_ratio else "lbfgs"} if model.alpha is None else {}
-    return linear_model.LogisticRegression(**penalty, **shared)
+    return linear_model.LogisticRegression(C=C, l1_ratio=l1_ratio, solver="saga" if l1_ratio else "lbfgs", **shared)
 
 
 def _filled(blank: Any, model: LinearModel, classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> Any:

@@ -66,6 +66,14 @@ def test_refitting_the_twin_gives_the_same_model(kind, classes, l1_ratio):
     )
 
 
+def test_a_search_passes_on_its_choice_even_without_its_records():
+    search = LogisticRegressionCV(Cs=[0.3], l1_ratios=[1]).fit(*problem(2))
+    del search.best_estimator_, search.coef_path_  # as when loaded from a model file
+    assert (search.to_sklearn().C, search.to_sklearn().l1_ratio) == (0.3, 1)
+    with pytest.raises(ValueError, match="does not keep the path"):
+        search.plot_path()
+
+
 def test_the_twin_has_its_own_weights():
     model = LogisticRegression().fit(*problem(2))
     twin = model.to_sklearn()
