@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
+    from .encoding import Choices
+    from .errors import InputError
     from .estimators import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
+    from .reading import ReadOptions, Source
+    from .storage.model_file import load, save
+    from .workflow.evaluation import evaluate
+    from .workflow.model import Model
+    from .workflow.predictions import write_predictions
+    from .workflow.training import train
 
 # Names load on first use, so that `neurons --help` waits for no scientific library.
 _HOMES = {
@@ -17,8 +25,34 @@ _HOMES = {
     "LogisticRegressionCV": ".estimators",
     "Perceptron": ".estimators",
     "SoftmaxRegression": ".estimators",
+    "Choices": ".encoding",
+    "InputError": ".errors",
+    "Model": ".workflow.model",
+    "ReadOptions": ".reading",
+    "Source": ".reading",
+    "evaluate": ".workflow.evaluation",
+    "load": ".storage.model_file",
+    "save": ".storage.model_file",
+    "train": ".workflow.training",
+    "write_predictions": ".workflow.predictions",
 }
-__all__ = ["Adaline", "LogisticRegression", "LogisticRegressionCV", "Perceptron", "SoftmaxRegression"]
+__all__ = [
+    "Adaline",
+    "Choices",
+    "InputError",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "Model",
+    "Perceptron",
+    "ReadOptions",
+    "SoftmaxRegression",
+    "Source",
+    "evaluate",
+    "load",
+    "save",
+    "train",
+    "write_predictions",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,223 @@
+"""train, predict, evaluate and inspect."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import fields
+from typing import Any
+
+import click
+
+import neurons
+
+from ..errors import InputError, printable
+from ..storage.output import check_outputs, write_atomically
+from . import options
+from .config import read_config
+
+
+@click.command()
+@options.files
+@click.option("--model", type=click.Choice(list(options.MODELS)), default="logistic", show_default=True)
+@click.option("--output", "-o", metavar="MODEL", help="Save the model here.")
+@click.option("--plot", metavar="PNG", help="Draw a sheet of plots.")
+@click.option("--config", metavar="FILE.toml", is_eager=True, callback=read_config, help="Flags as keys; flags win.")
+@options.as_json
+@options.columns
+@options.labels
+@click.option("--test-size", type=float, help="The share, or number, of rows to hold out.  [default: 0.2]")
+@click.option("--test", metavar="FILE", multiple=True, help="Judge on this file, and hold nothing out.")
+@click.option("--test-labels", metavar="FILE", multiple=True, help="The labels of a .npy test file.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="INTEGER", default=0, help="[default: 0]")
+@options.switch("refit", "Fit the saved model on all rows.  [default: yes]")
+@options.threshold
+@click.option("--summary", is_flag=True, help="Standard errors and p values: no penalty, all rows, original units.")
+@options.reading
+@options.settings
+def train(
+    files: tuple[str, ...],
+    model: str,
+    output: str | None,
+    plot: str | None,
+    config: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Train a model on CSV, TSV, Parquet, .npy or svmlight files, and report how good it is.
+
+    \b
+    Example:
+      neurons train titanic.csv --target Survived --output titanic.model --plot titanic.png
+    """
+    from ..reading.source import expand
+    from . import report
+
+    inputs = [path for group in (files, flags["labels"], flags["test"], flags["test_labels"]) for path in expand(group)]
+    check_outputs([output, plot], [*inputs, config])
+    if plot is not None:
+        from .. import plots
+
+        plots.picture_format(plot)
+    reading, choices = _take(neurons.ReadOptions, flags), _take(neurons.Choices, flags)
+    plan = _given(flags, "labels", "scale", "test_size", "test", "test_labels", "seed", "refit", "threshold", "summary")
+    if "test" in plan and "test_size" in plan and _source_of("test") == _source_of("test_size"):
+        raise InputError("Give --test or --test-size, not both.")
+    if "test" in plan and "test_size" in plan and _source_of("test_size").name == "COMMANDLINE":
+        del plan["test"]
+    if plan["summary"] and (plan.get("scale") or plan.get("test_size")):
+        raise InputError("--summary uses all rows in their original units, so it takes no --scale or --test-size.")
+    plan["refit"] = plan.get("refit", True) and output is not None
+    estimator = _estimator(model, _given(flags, *flags), plan["summary"])
+    with _status(shown=not estimator.verbose) as progress:
+        training = neurons.train(
+            files, estimator, choices, reading, **plan, track_test_loss=plot is not None, progress=progress
+        )
+    if output is not None:
+        neurons.save(training.model, output)
+    if plot is not None:
+        plots.save_figure(plots.plot_sheet(training), plot)
+    if as_json:
+        _print_json(report.training_facts(training) | {"output": output})
+    else:
+        report.show_training(training, output, plot)
+
+
+@click.command()
+@options.model_file
+@options.files
+@click.option("--output", "-o", metavar="CSV", help="Write here instead of to standard output.")
+@click.option("--id", "key", metavar="COLUMN", help="Copy this column through.")
+@options.threshold
+@options.reading
+def predict(
+    model_file: str, files: tuple[str, ...], output: str | None, key: str | None, threshold: float | None, **flags: Any
+) -> None:
+    """Write each row's label and class probabilities as CSV.
+
+    \b
+    Example:
+      neurons predict titanic.model passengers.csv --id PassengerId --output predictions.csv
+    """
+    model = _load(model_file).with_threshold(threshold)
+    source = model.open(files, _take(neurons.ReadOptions, flags))
+    check_outputs([output], [model_file, *(file.path for file in source.files)])
+    destination = nullcontext(sys.stdout.buffer) if output is None else write_atomically(output)
+    with _status(shown=output is not None) as progress, destination as stream:
+        progress("Predicting")
+        neurons.write_predictions(model, source, stream, key)
+        stream.flush()
+    for note in source.notes:
+        click.echo(printable(note), err=True)
+
+
+@click.command()
+@options.model_file
+@options.files
+@options.as_json
+@options.labels
+@options.threshold
+@options.reading
+def evaluate(
+    model_file: str,
+    files: tuple[str, ...],
+    as_json: bool,
+    labels: tuple[str, ...],
+    threshold: float | None,
+    **flags: Any,
+) -> None:
+    """Report how good a model is on labelled files.
+
+    \b
+    Example:
+      neurons evaluate titanic.model later.csv
+    """
+    from . import report
+
+    model = _load(model_file).with_threshold(threshold)
+    with _status() as progress:
+        progress("Evaluating")
+        evaluation = neurons.evaluate(model, files, _take(neurons.ReadOptions, flags), labels)
+    if as_json:
+        _print_json({"target": model.target, "classes": model.classes} | evaluation.to_dict())
+    else:
+        report.show_evaluation(evaluation)
+
+
+@click.command()
+@options.model_file
+@options.as_json
+@click.option("--top", type=click.IntRange(0), default=20, show_default=True, help="How many weights to show.")
+def inspect(model_file: str, as_json: bool, top: int) -> None:
+    """Show a model's settings, columns, classes and strongest weights.
+
+    \b
+    Example:
+      neurons inspect titanic.model
+    """
+    from . import report
+
+    model = _load(model_file)
+    if as_json:
+        _print_json(report.model_facts(model, top))
+    else:
+        report.show_model(model, top)
+
+
+def _given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Takes these flags out, and returns those that were given."""
+    return {name: value for name in names if (value := flags.pop(name)) not in (None, ())}
+
+
+def _take(record: Any, flags: dict[str, Any]) -> Any:
+    return record(**_given(flags, *(field.name for field in fields(record))))
+
+
+def _source_of(flag: str) -> Any:
+    return click.get_current_context().get_parameter_source(flag)
+
+
+def _estimator(model: str, settings: dict[str, Any], summary: bool) -> Any:
+    from ..estimators.settings import check_parameters
+
+    if settings.get("tol") == "none":
+        settings["tol"] = None
+    settings["verbose"] = int(settings.get("verbose", False) and sys.stderr.isatty())
+    if summary and (model not in ("logistic", "softmax") or settings.setdefault("C", math.inf) != math.inf):
+        raise InputError("--summary needs --model logistic or softmax, with no penalty.")
+    if settings.get("C") == "auto":
+        del settings["C"]
+        if "l1_ratio" in settings:
+            settings["l1_ratios"] = (settings.pop("l1_ratio"),)
+        estimator = neurons.LogisticRegressionCV()
+        unusable = [f"--{name.replace('_', '-')}" for name in settings if name not in estimator.get_params()]
+        if unusable or model != "logistic":
+            raise InputError(
+                f"--C auto tunes exact logistic regression, so it takes no {', '.join(unusable) or '--model ' + model}."
+            )
+    else:
+        estimator = getattr(neurons, options.MODELS[model])()
+    check_parameters(estimator.set_params(**settings))  # before a long file is read
+    return estimator
+
+
+def _load(path: str) -> Any:
+    model = neurons.load(path)
+    return model if isinstance(model, neurons.Model) else neurons.Model.around(model)
+
+
+def _print_json(facts: dict[str, Any]) -> None:
+    click.echo(json.dumps(facts, allow_nan=False))
+
+
+@contextmanager
+def _status(shown: bool = True) -> Iterator[Callable[[str], None]]:
+    """Progress goes to standard error, and only on a terminal."""
+    if shown and sys.stderr.isatty():
+        from rich.console import Console
+
+        with Console(stderr=True).status("Starting") as status:
+            yield status.update
+    else:
+        yield lambda _: None

@@ -1,0 +1,210 @@
+"""Reports, as facts for JSON and as text. Users' text is never read as markup."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+import numpy as np
+from rich.cells import cell_len
+
+from ..encoding.parts import Categories, Numbers
+from ..errors import counted, listed, printable
+from ..workflow.evaluation import Evaluation
+from ..workflow.model import Model
+from ..workflow.training import Training
+
+SHOWN_WEIGHTS = 12
+SHOWN_CLASSES = 30
+CLASSES_ACROSS = 12
+
+
+def model_facts(model: Model, top: int = SHOWN_WEIGHTS) -> dict[str, Any]:
+    estimator = model.estimator
+    return {
+        "model": type(estimator).__name__,
+        "settings": {name: _plain(value) for name, value in _settings(estimator).items()},
+        "target": model.target,
+        "columns": model.columns,
+        "features": model.encoding.width,
+        "classes": model.classes,
+        "threshold": model.threshold,
+        "intercept": estimator.intercept_.tolist(),
+        "weights": {name: weights.tolist() for name, weights in model.strongest_weights(top)},
+    }
+
+
+def training_facts(training: Training) -> dict[str, Any]:
+    facts = {
+        "rows": training.rows,
+        "unlabelled": training.unlabelled,
+        **model_facts(training.model),
+        "dropped": list(training.dropped),
+        "notes": training.notes,
+        "train": training.train.to_dict(),
+        "test": training.test and training.test.to_dict(),
+        "refit": training.refitted,
+    }
+    if (summary := training.summary) is not None:
+        figures = {
+            name: getattr(summary, name).tolist() for name in ("estimate", "std_error", "z", "p_value", "conf_int")
+        }
+        facts["summary"] = {"terms": summary.terms, **figures, "references": _references(training.model)}
+    return facts
+
+
+def show_training(training: Training, output: str | None, plot: str | None) -> None:
+    model, train, test = training.model, training.train, training.test
+    _say(f"{type(model.estimator).__name__} on {counted(training.rows, 'row')}")
+    _show_columns(model)
+    if training.dropped:
+        _say("Left out: " + _joined(f"{name} ({reason})" for name, reason in training.dropped.items()))
+        if "nearly unique text" in training.dropped.values():
+            _say("Use --text COLUMN to learn from a column's words, or --keep COLUMN to use it as it is.")
+    if training.unlabelled:
+        _say(f"Left out {counted(training.unlabelled, 'row')} with no label.")
+    _say(*training.notes)
+    _show_scores({"training": train} | ({"held out": test} if test else {}))
+    if test:
+        errors, rows = train.errors + test.errors, train.rows + test.rows
+        _say(f"Error on held-out rows: {1 - test.accuracy:.1%} ({test.errors:,} of {test.rows:,})")
+        _say(f"Error on all rows: {errors / rows:.1%} ({errors:,} of {rows:,})")
+    else:
+        _say("No rows were held out, so these figures flatter the model.")
+    _show_classes(test or train, "held-out rows" if test else "training rows")
+    if training.summary is None:
+        _show_weights(model, SHOWN_WEIGHTS)
+    else:
+        _say("", *str(training.summary).split("\n"))
+        _say(*(f"Reference level: {column} = {level}" for column, level in _references(model).items()))
+    _say("")
+    if hasattr(model.estimator, "C_"):
+        _say(f"Cross-validation chose C = {model.estimator.C_:.4g}.")
+    if training.refitted:
+        _say(f"Refitted on all {training.rows:,} rows. The weights are the refit's; the scores are from before it.")
+    _say(f"Fitting time: {training.fit_seconds:.3f} s")
+    _say("No model was saved: pass --output MODEL." if output is None else f"Saved the model to {output}")
+    if plot is not None:
+        _say(f"Saved the plots to {plot}")
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    _show_scores({"result": evaluation})
+    _show_classes(evaluation, "all rows")
+
+
+def show_model(model: Model, top: int) -> None:
+    _say(type(model.estimator).__name__)
+    _say(
+        "Settings: "
+        + ", ".join(f"{name}={value}" for name, value in _settings(model.estimator).items() if value is not None)
+    )
+    _show_columns(model)
+    if model.threshold is not None:
+        _say(f"Abstains unless a probability exceeds {model.threshold:g}")
+    _show_weights(model, top)
+
+
+def _show_columns(model: Model) -> None:
+    _say(f"Target: {model.target}, with {len(model.classes):,} classes: {_joined(model.classes)}")
+    _say(
+        f"Using {counted(len(model.columns), 'column')} as {counted(model.encoding.width, 'feature')}: "
+        + _joined(model.columns)
+    )
+
+
+def _show_scores(parts: dict[str, Evaluation]) -> None:
+    figures = [
+        ("rows", "rows", ","), ("accuracy", "accuracy", ".1%"), ("majority-class baseline", "baseline", ".1%"),
+        ("log loss", "log_loss", ".4f"), ("ROC AUC", "roc_auc", ".4f"),
+    ]  # fmt: skip
+    if any(part.threshold is not None for part in parts.values()):
+        figures.append(("abstentions (count as errors)", "abstentions", ","))
+    rows = [[title, *(_figure(getattr(part, name), form) for part in parts.values())] for title, name, form in figures]
+    _table(["", *parts], [row for row in rows if set(row[1:]) != {"-"}])
+    _say("")
+    for part in parts.values():
+        _say(*part.notes)
+        if part.unlabelled:
+            _say(f"Left out {counted(part.unlabelled, 'row')} with no label.")
+        if part.unknown:
+            _say(f"Unknown labels in {counted(part.unknown.total(), 'row')} count as errors: {listed(part.unknown)}.")
+
+
+def _show_classes(evaluation: Evaluation, subject: str) -> None:
+    classes = list(evaluation.per_class().items())
+    if len(classes) > SHOWN_CLASSES:
+        classes = sorted(classes, key=lambda item: item[1]["recall"] if item[1]["rows"] else 2)[:SHOWN_CLASSES]
+        subject += f" ({SHOWN_CLASSES} lowest recalls; --json has all)"
+    rows = [
+        [label, _figure(of["precision"], ".1%"), _figure(of["recall"], ".1%"), f"{of['rows']:,}"]
+        for label, of in classes
+    ]
+    _table([f"Classes, {subject}", "precision", "recall", "rows"], rows)
+    if evaluation.confusion is not None and len(evaluation.classes) <= SHOWN_CLASSES:
+        labels = evaluation.classes
+        across = labels if len(labels) <= CLASSES_ACROSS else [f"#{at + 1}" for at in range(len(labels))]
+        down = (
+            labels if across is labels else [f"{number} {label}" for number, label in zip(across, labels, strict=True)]
+        )
+        across = across + ["(abstained)"] * bool(evaluation.abstentions)
+        counts = evaluation.confusion[:, : len(across)].tolist()
+        _table(
+            ["Confusion: true \\ predicted", *across],
+            [[label, *(f"{n:,}" for n in row)] for label, row in zip(down, counts, strict=True)],
+        )
+
+
+def _show_weights(model: Model, count: int) -> None:
+    strongest, outputs = model.strongest_weights(count), model.outputs
+    scaled = any(isinstance(part, Numbers) and part.standardise for part in model.encoding.parts)
+    title = ("Weights" if count >= model.encoding.width else "Strongest weights") + " (numbers standardised)" * scaled
+    if len(outputs) <= CLASSES_ACROSS:
+        rows = [*strongest, ("(intercept)", model.estimator.intercept_)]
+        _table([title, *outputs], [[name, *(f"{weight:+#.4g}" for weight in weights)] for name, weights in rows])
+    else:
+        peaks = [(name, weights, np.abs(weights).argmax()) for name, weights in strongest]
+        _table([title, "class", "weight"], [[name, outputs[at], f"{weights[at]:+#.4g}"] for name, weights, at in peaks])
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params() | ({"C": estimator.C_} if hasattr(estimator, "C_") else {})
+
+
+def _references(model: Model) -> dict[str, str]:
+    return {part.column: part.reference for part in model.encoding.parts if isinstance(part, Categories)}
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in (value.tolist() if isinstance(value, np.ndarray) else value)]
+    is_json = value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_json else str(value)
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _joined(texts: Iterable[str], limit: int = 40) -> str:
+    texts = list(texts)
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        click.echo(printable(line))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Never cuts a name or a figure to fit the terminal."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    click.echo()
+    for at, row in enumerate(cells):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        line = "   ".join([row[0] + gaps[0], *(gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))])
+        click.secho(line, bold=at == 0)

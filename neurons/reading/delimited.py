@@ -1,0 +1,138 @@
+"""CSV, TSV and their kin. Arrow splits the cells; Python's slower reader, which counts lines, finds a fault's place."""
+
+import csv
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..errors import InputError, counted
+from .batch import BATCH_BYTES, DataFile, ReadOptions, open_bytes, open_text
+from .cells import flags, strings
+from .layout import find_layout
+
+MAX_ROW_BYTES = 2 << 20
+MAX_COLUMNS = 50_000
+
+
+class DelimitedFile(DataFile):
+    def __init__(self, path: Path, options: ReadOptions, expected: Sequence[str] = ()) -> None:
+        super().__init__(path, options)
+        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
+        try:
+            with open_text(path, options.encoding, newline="") as text:
+                sample = text.read(1 << 17)
+                sample += "".join(text.readline(MAX_ROW_BYTES // 32) for _ in range(50))
+                complete = not text.read(1)
+            if "\0" in sample[:4]:
+                raise self.undecodable()
+        except UnicodeError:
+            raise self.undecodable() from None
+        try:
+            self.layout = layout = find_layout(sample, complete, options, expected)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if layout.width > MAX_COLUMNS:
+            raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Save it as .npy or svmlight.")
+        self.names, self.has_header, self.decimal = layout.names, layout.has_header, layout.decimal
+        self._has_rows = not complete or layout.lines_above_data < len(sample)
+        self._checked = False
+        if layout.title_lines:
+            self.notes.append(f"Skipped {counted(layout.title_lines, 'line')} above the table in {path}.")
+
+    def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], None]]:
+        if not self._has_rows:
+            return
+        positions = {name: at for at, name in enumerate(self.names)}
+        # Arrow takes a quotation mark after a space for text.
+        for columns in self._split_slowly() if self.layout.dialect["skipinitialspace"] else self._split():
+            # Only a quote that is never closed can swallow rows, and it leaves line breaks in a cell.
+            if any(map(_has_line_break, columns)) or not _blank_rows(columns[len(self.names) :], len(columns[0])).all():
+                self._check()
+            blank = _blank_rows(columns, len(columns[0]))
+            chosen = [columns[positions[name]] for name in names]
+            yield [column.filter(~blank) for column in chosen] if blank.any() else chosen, None
+
+    def place(self, row: int) -> str:
+        line, _ = next(islice(self._rows(strict=False), row, None))
+        return f"{self.path}, line {line}"
+
+    def _split(self) -> Iterator[list[pa.Array]]:
+        layout = self.layout
+        separator = layout.dialect["delimiter"]
+        keys = list(map(str, range(layout.width)))
+        batch_bytes = min(max(BATCH_BYTES, layout.width << 14), 8 * BATCH_BYTES)  # each column has a fixed cost
+        try:
+            reader = pyarrow.csv.open_csv(
+                open_bytes(self.path),
+                pyarrow.csv.ReadOptions(
+                    column_names=keys,
+                    skip_rows=layout.lines_above_data,
+                    encoding=self.options.encoding,
+                    block_size=MAX_ROW_BYTES,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator,
+                    quote_char=False if "quoting" in layout.dialect else '"',
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip() else "skip",
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+            )
+            with reader:
+                while blocks := list(islice(reader, batch_bytes // MAX_ROW_BYTES)):
+                    yield pa.concat_batches(blocks).columns
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            self._check()
+            too_long = f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
+            raise InputError(f"{self.path}: {too_long if 'straddl' in str(error) else error}") from None
+
+    def _split_slowly(self) -> Iterator[list[pa.Array]]:
+        rows = (cells for _, cells in self._rows(strict=False))
+        while run := list(islice(rows, max(1, BATCH_BYTES // 32 // self.layout.width))):
+            yield list(map(strings, zip(*run, strict=True)))
+
+    def _check(self) -> None:
+        if not self._checked:
+            deque(self._rows(strict=True), maxlen=0)
+        self._checked = True
+
+    def _rows(self, strict: bool) -> Iterator[tuple[int, list[str]]]:
+        """Yields each row that is not blank with the line where it starts, and refuses the first faulty one."""
+        layout = self.layout
+        line = first_line = layout.lines_above_data + 1
+        try:
+            with open_text(self.path, self.options.encoding, newline="") as text:
+                reader = csv.reader(islice(text, layout.lines_above_data, None), strict=strict, **layout.dialect)
+                for cells in reader:
+                    if "".join(cells).strip():
+                        if len(cells) != layout.width or "".join(cells[len(self.names) :]).strip():
+                            raise InputError(
+                                f"{self.path}, line {line}: this row has {counted(len(cells), 'cell')}, but the table "
+                                f"has {counted(len(self.names), 'column')} split by {layout.dialect['delimiter']!r}."
+                            )
+                        yield line, cells
+                    line = first_line + reader.line_num
+        except csv.Error:
+            raise InputError(f"{self.path}, line {line}: a quotation mark is not closed where its cell ends.") from None
+        except UnicodeError:
+            raise self.undecodable() from None
+
+
+def _has_line_break(column: pa.Array) -> bool:
+    characters = column.buffers()[2].to_pybytes()
+    return b"\n" in characters or b"\r" in characters
+
+
+def _blank_rows(columns: list[pa.Array], count: int) -> np.ndarray:
+    blank = np.ones(count, bool)
+    for column in columns:
+        blank &= flags(pc.equal(pc.utf8_trim_whitespace(column), ""))
+        if not blank.any():
+            break
+    return blank

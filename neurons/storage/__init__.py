@@ -1,0 +1,1 @@
+"""What goes to disk: output files, temporary files and the model file."""

@@ -1,0 +1,1 @@
+"""From files to a model, a report and predictions: all that the command line does, as library calls."""
