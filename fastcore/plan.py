@@ -147,6 +147,10 @@ class Plan:
             return self._sparse_kernel("pack")
         return kernel("dense.pack", _NAMES[self.stored_width], self.dtype, self._lanes)
 
+    @cached_property
+    def gram(self) -> int:
+        return kernel("dense.gram", self.dtype, self._lanes, 4 if host().registers < 32 else 8, 2)
+
     def loss(self, name: str, *, soft: bool = False, curved: bool = False) -> int:
         # Two of the CPU's vectors at once, since `exp` is one long chain of waits.
         return kernel("losses.kernel", name, self.dtype, 1 if self.one_row else min(2 * self._lanes, _LOSS_LANES), soft, curved)

@@ -22,11 +22,13 @@ RENEW_WHOLE = 0.5
 NEWTON_DRAWS = 30
 WHOLE_DRAWS = 10
 DRAW_PASSES = 0.7
-MOST_BLEND = 0.3
-BLEND = 1.0
+MOST_BLEND = 0.5
+BLEND = 2.0
 RENEW_POOR = 5
 DRIFT = 1.02
 CHEAP = 2
+REST = 1e-3
+POWER = 1
 CALM = 0.9
 
 
@@ -58,7 +60,7 @@ class Budget:
             return 0.7 * self._sweep, None
         count, (outputs, columns) = self._objective.sums.count, self._objective.shape
         matrices, blocks = matrix_count(form, outputs), 1 if form is Form.SHARED else outputs
-        row = columns * (0.4 * columns + 60) * self._size
+        row = columns * (0.4 * columns + 40) * self._size
         side = outputs * columns if form is Form.PAIRS else columns
         factorising = (blocks if form is not Form.PAIRS else 2) * side**2 * (side / 3 + 150) * self._size
         whole = count * matrices * row + factorising
@@ -105,14 +107,14 @@ class Budget:
         cost, draws = self._offers[form]
         self._spent += cost
         self._since_made = 0
-        blend = min(MOST_BLEND, BLEND * unrest**0.5) if self._objective.loss.probabilistic else 0.0
+        blend = min(MOST_BLEND, BLEND * unrest**POWER) if self._objective.loss.probabilistic and unrest > REST else 0.0
         if draws is None:
             return Request(form, None, blend)
         objective, sums = self._objective, self._objective.sums
         if earlier is None:
             squares = np.append(sums.moments.variance if objective.frame.shifted else objective.squares, 1)
-            squares = np.outer(objective.blank_bends, squares) + np.append(objective.l2[: objective.features], 0)
+            squares = np.outer(objective.blank_bends(), squares) + np.append(objective.l2[: objective.features], 0)
             squares *= sums.total_weight
         else:  # curvature falls roughly as the loss does
-            squares = earlier.squares * (1 if objective.loss.quadratic else min(value / earlier.value, 1))
+            squares = earlier.squares() * (1 if objective.loss.quadratic else min(value / earlier.value, 1))
         return Request(form, draws / np.maximum(squares, 1e-30 if objective.single else 1e-290), blend)

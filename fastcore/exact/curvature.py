@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
 
 from ..data import NotFiniteError
-from ..native import Cholesky, Form, assemble_softmax, gather_blocks, mirror
+from ..native import Cholesky, Form, assemble_softmax, gather_blocks
 from .objective import Objective, Point
 from .sums import Request
 
@@ -20,135 +19,108 @@ class TooCoarseError(ArithmeticError):
 
 
 class Curvature:
-    """M[k] = scales[k] · (matrices[k] with `diagonal`), for k over outputs or, for the whole Hessian, one block."""
+    """M's blocks are scales · (summed matrices + extra diagonal): one for each output, or one for the whole Hessian."""
 
     def __init__(self, objective: Objective, point: Point, request: Request) -> None:
         summed, bends = point.sums.curvature, point.sums.bends
         assert summed is not None and bends is not None
-        self.form, self.value = request.form, point.value
-        self._objective, self._weight = objective, objective.sums.total_weight
-        self._scales: np.ndarray | float = 1 / self._weight
-        self._matrices = None if self.form is Form.DIAGONAL else summed
-        self._bends = bends
-        self._ridge = objective.l2 * self._weight
-        self.mean_bend = bends / self._weight
-        coupled, outputs = objective.loss.coupled, len(bends)
-        # Whether M is the Hessian itself, up to sampling, at the point where it was made.
-        self.whole = self.form is Form.PAIRS or (self.form is Form.BLOCKS and not coupled)
-        self.whole |= self.form is Form.SHARED and objective.loss.quadratic
+        form = self.form = request.form
+        self.value, self.bends = point.value, bends
+        self._objective, self._summed, self._extra = objective, summed, objective.ridge
+        self._scales: np.ndarray | float = 1 / objective.sums.total_weight
+        self._damping = _DAMPING * objective.rounding
+        self._exact = request.reach is None and not request.blend
+        loss = objective.loss
+        # Whether M is the Hessian itself, up to sampling and blending, at the point where it was made.
+        self.whole = form is Form.PAIRS or (form is Form.BLOCKS and not loss.coupled) or (form is Form.SHARED and loss.quadratic)
+        if form is Form.DIAGONAL:
+            return
+        if form is Form.PAIRS:
+            self._assemble_softmax()
+        elif form is Form.SHARED:  # the ridge is scaled too, hence only by the root
+            self._scales *= np.sqrt(bends / (bends.mean() + 1e-300) + 1e-6)[:, None]
+        if request.blend > _FAR_BLEND and not self.whole:
+            self._extra = self._extra + objective.sums.total_weight * _restraint(objective, point)
+        self._factorise()
 
-        if self.form is Form.DIAGONAL:
-            self._squares = summed
-            centred = summed if objective.frame.shifted else summed * objective.spread
-            diagonal = np.column_stack([centred, bends]) if objective.fit_intercept else centred
-        elif self.form is Form.PAIRS:
-            self._matrices = np.zeros((1, outputs * summed.shape[1], outputs * summed.shape[1]), summed.dtype)
-            assemble_softmax(summed, self._matrices[0])
-            diagonal = self._matrices[0].diagonal().reshape(objective.shape)
-        else:
-            diagonal = summed.diagonal(0, 1, 2)
-            if self.form is Form.SHARED:  # the ridge is scaled too, hence only by the root
-                self._scales = np.sqrt(bends / (bends.mean() + 1e-300) + 1e-6)[:, None] / self._weight
-        self._bare_diagonal = diagonal
-        self._diagonal = diagonal + self._ridge + objective.floor * (bends.max() + 1e-30 * self._weight)
-        if request.blend > _FAR_BLEND and not self.whole and self.form is not Form.DIAGONAL:
-            self._diagonal[:, : objective.features] += self._weight * _restraint(objective, point)
-        if self.form is Form.PAIRS:
-            self._fix_gauge()
-        if self._matrices is not None:
-            self._factorise()
+    def is_hessian_at(self, point: Point) -> bool:
+        return self.whole and self._exact and (self.value == point.value or self._objective.loss.quadratic)
 
-    def _fix_gauge(self) -> None:
+    def _assemble_softmax(self) -> None:
         """Softmax ignores what is added to all classes alike. Pinning one class removes that flat direction.
 
         An L2 penalty is then put on the weights less their mean over classes, which `solve` subtracts. With L1 the
         mean matters, and only unpenalised columns are pinned.
         """
-        assert self._matrices is not None
-        objective, pinned = self._objective, self._bends.argmax()
+        objective, pairs = self._objective, self._summed
+        outputs, size = objective.shape
+        self._summed = np.zeros((1, outputs * size, outputs * size), pairs.dtype)
+        assemble_softmax(pairs, self._summed[0])
+        pinned = self.bends.argmax()
+        pin = self._bare_diagonal()[pinned] + objective.ridge
+        self._extra = objective.ridge[None].repeat(outputs, axis=0)
         if objective.l1 is None:
-            outputs, size = objective.shape
-            twins = np.einsum("kjlj->klj", self._matrices.reshape(outputs, size, outputs, size))
-            self._bare_diagonal = self._bare_diagonal.copy()
-            twins -= self._ridge / outputs
-            self._diagonal -= self._ridge / outputs
-            self._diagonal[pinned] *= 2
+            twins = np.einsum("kjlj->klj", self._summed.reshape(outputs, size, outputs, size))
+            twins -= objective.ridge / outputs
+            self._extra[pinned] += pin
         else:
-            self._diagonal[pinned] *= 1 + (objective.l1 == 0)
+            self._extra[pinned] += pin * (objective.l1 == 0)
 
     def _factorise(self) -> None:
-        assert self._matrices is not None
-        objective, damping = self._objective, _DAMPING * self._objective.rounding
-        while damping < 1e3:
-            diagonal = self._diagonal * (1 + damping)
-            self._factors = Cholesky(self._matrices, diagonal.reshape(len(self._matrices), -1), objective.sums.threads)
+        objective = self._objective
+        while self._damping < 1e3:
+            self._factors = Cholesky(self._summed, self._extra, self._damping, objective.sums.threads)
             if objective.single and self._factors.least_pivot < _LEAST_SINGLE_PIVOT:
                 raise TooCoarseError
-            if self._factors.least_pivot > 0.1 * min(damping, 1):
-                self._diagonal = diagonal
+            if self._factors.least_pivot > 0.1 * min(self._damping, 1):
                 return
-            damping *= 100
+            self._damping *= 100
         raise NotFiniteError
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """M⁻¹ times each of a stack of outputs × columns. For softmax, the results are centred across classes."""
-        if self._matrices is None:
-            solved = vectors * self._inverse
+        if self.form is Form.DIAGONAL:
+            solved = vectors / self._diagonal
         else:
-            solved = np.divide(vectors, self._scales, dtype=self._matrices.dtype)
-            if self.form is Form.SHARED:
-                factor = self._factors.factors[0].T
-                (potrs,) = get_lapack_funcs(("potrs",), (factor,))
-                potrs(factor, solved.reshape(-1, len(factor)).T, lower=True, overwrite_b=True)
-            else:
-                self._factors.solve(solved)
+            solved = (vectors / self._scales).astype(self._summed.dtype, copy=False)
+            self._factors.solve(solved)
             solved = solved.astype(float, copy=False)
         if self._objective.loss.coupled:
-            solved -= np.add.reduce(solved, axis=-2, keepdims=True) / len(self._bends)
+            solved -= np.add.reduce(solved, axis=-2, keepdims=True) / len(self.bends)
         return solved
 
-    @cached_property
-    def _inverse(self) -> np.ndarray:
-        return self._weight / self._diagonal
+    def _bare_diagonal(self) -> np.ndarray:
+        objective = self._objective
+        if self.form is not Form.DIAGONAL:
+            return self._summed.diagonal(0, 1, 2).reshape(-1, objective.shape[1])
+        centred = self._summed if objective.frame.shifted else self._summed * objective.spread
+        return np.column_stack([centred, self.bends]) if objective.fit_intercept else centred
 
     @cached_property
+    def _diagonal(self) -> np.ndarray:
+        return (self._bare_diagonal() + self._extra) * (self._scales * (1 + self._damping))
+
     def squares(self) -> np.ndarray:
         """Outputs × (features + 1): Σ curvature · x² with the ridge, for x as the squaring kernels read it."""
-        objective = self._objective
-        squares = np.empty((len(self._bends), objective.features + 1))
-        bare = self._squares if self.form is Form.DIAGONAL else self._bare_diagonal[:, : objective.features]
-        squares[:, :-1], squares[:, -1] = bare + self._ridge[: objective.features], self._bends
+        objective, features = self._objective, self._objective.features
+        bare = self._summed if self.form is Form.DIAGONAL else self._bare_diagonal()
+        squares = np.empty((len(self.bends), features + 1))
+        squares[:, :-1], squares[:, -1] = bare[:, :features] + objective.ridge[:features], self.bends
         if self.form is not Form.DIAGONAL and objective.fit_intercept and not objective.frame.shifted:
-            centre = objective.frame.centre
-            squares[:, :-1] += centre * (2 * self._intercept_column() + centre * self._bare_diagonal[:, -1:])
+            if self.form is Form.PAIRS:
+                sums = np.einsum("kjk->kj", self._summed.reshape(2 * objective.shape)[..., -1])
+            else:
+                sums = self._summed[..., -1]
+            squares[:, :-1] += objective.frame.centre * (2 * sums[:, :-1] + objective.frame.centre * sums[:, -1:])
         return np.abs(squares)
-
-    def _intercept_column(self) -> np.ndarray:
-        assert self._matrices is not None
-        if self.form is Form.PAIRS:
-            return np.einsum("kjk->kj", self._matrices.reshape(2 * self._objective.shape)[..., -1])[:, :-1]
-        return self._matrices[:, :-1, -1]
-
-    @cached_property
-    def _symmetric(self) -> np.ndarray:
-        assert self._matrices is not None
-        self.squares  # noqa: B018  (reads the diagonal that is replaced here)
-        mirror(self._matrices)
-        return self._matrices
 
     def restrict(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """M on some flat, sorted coordinates: its blocks as one flat array, their bounds, and its diagonal."""
-        diagonal = np.broadcast_to(self._diagonal * self._scales, self._objective.shape).ravel()[chosen]
-        if self._matrices is None:
+        diagonal = self._diagonal.ravel()[chosen]
+        if self.form is Form.DIAGONAL:
             return diagonal, np.arange(len(chosen) + 1), diagonal
-        size = self._matrices.shape[1]
-        bounds = chosen.searchsorted(np.arange(0, self._bends.size * self._objective.shape[1] + 1, size))
-        blocks, sizes = gather_blocks(self._symmetric, chosen % size, bounds), np.diff(bounds)
-        blocks *= np.repeat(self._scales, sizes * sizes) if self.form is Form.SHARED else self._scales
-        starts = np.cumsum(sizes * sizes) - sizes * sizes
-        own = np.repeat(np.arange(len(sizes)), sizes)
-        blocks[starts[own] + (np.arange(len(chosen)) - bounds[own]) * (sizes[own] + 1)] = diagonal
-        return blocks, bounds, diagonal
+        scales = np.full((1 if self.form is Form.PAIRS else len(self.bends), 1), self._scales).ravel()
+        return *gather_blocks(self._summed, scales, chosen, diagonal), diagonal
 
 
 def _restraint(objective: Objective, point: Point) -> np.ndarray:
@@ -157,4 +129,5 @@ def _restraint(objective: Objective, point: Point) -> np.ndarray:
     sizes = np.maximum(sizes, np.median(sizes[sizes > 0]) if sizes.any() else 1)
     weights, slope = point.parameters[:, : len(sizes)], objective.slope(point)[:, : len(sizes)]
     length = np.sum(weights * weights @ sizes)
-    return sizes * (np.sqrt(np.sum(slope * slope @ (1 / sizes)) / length) if length else 0)
+    strength = np.sqrt(np.sum(slope * slope @ (1 / sizes)) / length) if length else 0
+    return np.append(strength * sizes, 0)[: objective.shape[1]]

@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from ..data import Data, NotFiniteError
 from ..losses import Loss
-from ..native import Answer, Form, assemble_softmax, mirror
+from ..native import Answer, Form, assemble_softmax
 from ..prediction import predict, require_finite
 from ..threads import serial_blas
 from .degeneracy import CollinearError, explain_flatness, require_independent, separation_along
@@ -116,8 +116,7 @@ class _Likelihood:
         assert sums.curvature is not None and sums.bends is not None
         if not np.isfinite(sums.curvature).all():
             raise NotFiniteError
-        mirror(sums.curvature)
-        return sums.curvature[0] / sums.bends.mean()
+        return _symmetric(sums.curvature[0]) / sums.bends.mean()
 
     def require_independent(self, gram: np.ndarray) -> None:
         require_independent(gram, self.centre, self._fit_intercept, float(np.finfo(self.data.X.dtype).eps))
@@ -137,8 +136,7 @@ class _Likelihood:
         sums = self._sums.evaluate(self._objective.frame, parameters, Request(Form.PAIRS if coupled else Form.BLOCKS))
         hessian = np.zeros((1, self._classes * terms, self._classes * terms))
         assemble_softmax(sums.curvature, hessian[0])  # a sigmoid's block is that of the one pair of two classes
-        mirror(hessian)
-        return sums.loss, sums.gradient[-len(contrasts) :], hessian[0, terms:, terms:]
+        return sums.loss, sums.gradient[-len(contrasts) :], _symmetric(hessian[0, terms:, terms:])
 
     def largest_score(self, contrasts: np.ndarray) -> float:
         model = self._objective.model_of(contrasts)
@@ -179,6 +177,10 @@ class _Likelihood:
                 self.uncentred(covariance.reshape(len(covariance), -1, self._terms)).reshape(covariance.shape).T
             )
         return covariance
+
+
+def _symmetric(upper: np.ndarray) -> np.ndarray:
+    return upper + np.triu(upper, 1).T
 
 
 def _observations(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Proximal quasi-Newton descent. With the whole Hessian renewed at each step, it is Newton's method."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,17 @@ _TRIALS = 60
 DEBUG = False
 TRACE = []
 MEMORY = 20
+L1_MEMORY = 8
+FINE = 1e-3
+ROUGH = 3e-2
 KEEP = 1
+
+
+class Hint(NamedTuple):
+    """What one descent leaves to the next."""
+
+    curvature: Curvature | None
+    secants: Secants
 
 
 def minimise(sums: Sums, problem: Problem, start: Solution | None, *, thorough: bool = False) -> Solution:
@@ -33,11 +44,13 @@ class _Descent:
         self.objective, self.problem, self.thorough = objective, problem, thorough
         self.budget, self.judge = Budget(objective, thorough), Judge(objective, problem.tolerance, thorough)
         self.unrest = 1.0  # the last step's expected gain, as a fraction of the objective
-        self.secants = Secants(math.prod(objective.shape), MEMORY if objective.l1 is None else 8)
+        self.secants = Secants(objective.shape, MEMORY if objective.l1 is None else L1_MEMORY)
 
     def run(self, start: Solution | None) -> Solution:
         objective, problem = self.objective, self.problem
-        hint = start.hint if start and isinstance(start.hint, Curvature) else None
+        hint = start.hint.curvature if start and isinstance(start.hint, Hint) else None
+        if start and isinstance(start.hint, Hint) and hint is None:
+            self.secants = start.hint.secants
         parameters = objective.blank() if start is None else objective.parameters_of(start.coef, start.intercept)
         point, curvature = self.curve(parameters, self.budget.first(hint), hint, hint.value if hint else 1)
         if start is not None and not point.value <= objective.blank_value:
@@ -70,12 +83,12 @@ class _Descent:
             problem.progress(len(objectives), point.value)
             if problem.observe:
                 problem.observe(*objective.model_of(point.parameters))
-        coef, intercept = objective.model_of(point.parameters + step if self.judge.polished else point.parameters)
+        coef, intercept = objective.model_of(point.parameters + step if stop is Stop.CONVERGED and self.judge.polished else point.parameters)
         if not objectives:  # the start was good enough
             objectives, losses = [float(point.value)], [point.loss]
             if problem.observe:
                 problem.observe(coef, intercept)
-        return Solution(coef, intercept, stop or Stop.ITERATIONS, self.judge.gap, objectives, losses, curvature)
+        return Solution(coef, intercept, stop or Stop.ITERATIONS, self.judge.gap, objectives, losses, Hint(curvature, self.secants))
 
     def propose(self, point: Point, curvature: Curvature) -> tuple[np.ndarray, float]:
         """A step, and the decrease that it would bring if the objective were linear: twice what the model expects."""
@@ -83,7 +96,7 @@ class _Descent:
         if l1 is None:
             step = -self.secants.solve(curvature, point.gradient)
             return step, -np.vdot(step, point.gradient)
-        step = proximal_step(point, l1, curvature, self.secants, 1e-3 if curvature.whole else 3e-2)
+        step = proximal_step(point, l1, curvature, self.secants, FINE if curvature.whole else ROUGH)
         growth = (np.abs(point.parameters + step) - np.abs(point.parameters)).dot(l1).sum()
         return step, -np.vdot(step, point.gradient) - growth
 

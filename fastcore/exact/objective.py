@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data import NotFiniteError
 from ..losses import Loss
+from ..native import add_penalty
 from .problem import Problem
 from .sums import Evaluation, Frame, Request, Sums
 
@@ -54,17 +55,24 @@ class Objective:
         shifted = bool(self.fit_intercept and offset > _DOUBLE_OFFSET and not sums.sparse)
         self.frame = Frame(problem.loss, problem.fit_intercept, centre, not self.single, shifted)
 
-        self._floor: np.ndarray | None = None
         self.shares = sums.class_totals / sums.total_weight
-        self.blank_value, self.blank_bends = _blank_loss_and_bends(problem.loss, self.shares, self.fit_intercept)
+        outputs = sums.outputs  # a bound on the value at `blank`:
+        self.blank_value = 1e-6 + (math.log(outputs) if self.loss.coupled else outputs * math.log(2))
+        # Each column's mean square if it had no outliers.
+        self.typical_squares = moments.density * moments.typical * moments.typical
+        # What is added to the diagonal of a summed Hessian. Below the floor, a column's gradient is rounding error.
+        floor = np.minimum(self.typical_squares, moments.variance if shifted else self.squares)
+        self.ridge = self.l2 + 1e-30
+        self.ridge[: self.features] += (1e-10 if self.single else 1e-17) * floor
+        self.ridge *= sums.total_weight
 
-    @property
-    def floor(self) -> np.ndarray:
-        """The least curvature of each column, for each unit of the loss's: below it, the gradient is rounding error."""
-        if self._floor is None:
-            raw = self.sums.moments.variance if self.frame.shifted else self.squares
-            self._floor = np.append(np.where(raw > 0, raw, 1e-100), 1)[: self.shape[1]] * (1e-7 * self.rounding)
-        return self._floor
+    def blank_bends(self) -> np.ndarray:
+        """Each output's curvature at `blank`."""
+        outputs = len(self.shares)
+        if not self.loss.probabilistic:
+            return np.full(outputs, self.loss.curvature)
+        shares = self.shares if self.fit_intercept else np.full(outputs, 1 / outputs if self.loss.coupled else 0.5)
+        return shares * (1 - shares) + _ABSENT
 
     def blank(self) -> np.ndarray:
         """The best parameters that ignore X."""
@@ -86,14 +94,9 @@ class Objective:
 
     def at(self, parameters: np.ndarray, request: Request) -> Point:
         sums = self.sums.evaluate(self.frame, parameters, request)
-        loss, pull = sums.loss / self.sums.total_weight, self.l2 * parameters
-        gradient = sums.gradient
-        gradient *= 1 / self.sums.total_weight
-        gradient += pull
-        return Point(parameters, loss + 0.5 * np.vdot(pull, parameters) + self.l1_norm(parameters), loss, gradient, sums)
-
-    def l1_norm(self, parameters: np.ndarray) -> float:
-        return 0.0 if self.l1 is None else float(np.abs(parameters).dot(self.l1).sum())
+        loss = sums.loss / self.sums.total_weight
+        penalty = add_penalty(sums.gradient, self.sums.total_weight, parameters, self.l2, self.l1)
+        return Point(parameters, loss + penalty, loss, sums.gradient, sums)
 
     def slope(self, point: Point) -> np.ndarray:
         """The shortest subgradient: zero at the minimum."""
@@ -122,13 +125,3 @@ def blank_intercepts(loss: Loss, shares: np.ndarray) -> np.ndarray:
         return 2 * shares - 1
     logs = np.log(shares + _ABSENT)
     return logs - logs.sum() / len(logs) if loss.coupled else logs - np.log(np.abs(1 - shares) + _ABSENT)
-
-
-def _blank_loss_and_bends(loss: Loss, shares: np.ndarray, fit_intercept: bool) -> tuple[float, np.ndarray]:
-    """Bounds on the loss at `Objective.blank`, and on each output's curvature there."""
-    outputs = len(shares)
-    if not loss.probabilistic:
-        return float(outputs), np.full(outputs, loss.curvature)
-    if not fit_intercept:
-        shares = np.full(outputs, 1 / outputs if loss.coupled else 0.5)
-    return (math.log(outputs) if loss.coupled else outputs * math.log(2)) + 1e-6, shares * (1 - shares) + _ABSENT

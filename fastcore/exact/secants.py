@@ -10,9 +10,9 @@ _BYTES = 256 << 20
 class Secants:
     """Pairs of a step and the change that it made in the gradient, in a ring."""
 
-    def __init__(self, size: int, most: int) -> None:
-        self._room = max(3, min(most, _BYTES // (16 * size)))
-        self._size, self._added = size, 0
+    def __init__(self, shape: tuple[int, int], most: int) -> None:
+        self._shape, self._size, self._added = shape, shape[0] * shape[1], 0
+        self._room = max(3, min(most, _BYTES // (16 * self._size)))
         self._steps: np.ndarray | None = None
 
     def __len__(self) -> int:
@@ -52,7 +52,20 @@ class Secants:
         return solved.reshape(gradient.shape)
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The steps, the changes, and their places from oldest to newest."""
+        """The steps, the changes, and each pair's rank from the oldest up."""
         used = len(self)
         assert self._steps is not None
-        return self._steps[:used], self._changes[:used], (np.arange(used) + self._newest + 1) % used
+        return self._steps[:used], self._changes[:used], (np.arange(used) - self._newest - 1) % used
+
+    def widened(self, places: np.ndarray, features: int) -> "Secants":
+        """The same pairs for a problem with more features, among which the present ones have these places."""
+        intercepts = self._shape[1] - len(places)
+        places = np.append(places, features)[: self._shape[1]]
+        wider = Secants((self._shape[0], features + intercepts), self._room)
+        if len(self):
+            steps, changes, ages = self.pairs()
+            pair = np.zeros((2, *wider._shape))
+            for slot in ages.argsort():
+                pair[0][:, places], pair[1][:, places] = steps[slot].reshape(self._shape), changes[slot].reshape(self._shape)
+                wider.add(*pair)
+        return wider

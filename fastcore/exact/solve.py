@@ -35,6 +35,7 @@ def solve(data: Data, problem: Problem, threads: int, start: Solution | None = N
     with serial_blas(), np.errstate(all="ignore"):
         if problem.l1 and _suits_working_set(data):
             solution = minimise_sparsely(sums, problem, start, thorough=thorough)
+            solution.hint = None  # it speaks of the working set alone
         elif not small and start is None and _suits_dual(sums, problem):
             solution = ascend(sums, problem)
             if solution.stop is Stop.STALLED:

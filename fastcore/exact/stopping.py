@@ -9,7 +9,8 @@ from .objective import Objective, Point
 from .problem import Stop
 
 CLASS_TOTAL_ERROR = 0.005  # half of the 1% that we promise
-_POLISHED = 1e-15
+_POLISHED = 1e-17
+_NEARLY_POLISHED = 1e-11
 SAFETY = 3.0
 
 
@@ -32,10 +33,11 @@ class Judge:
             return Stop.CONVERGED
         self._values.append(value)
         self.gap = self._estimate(abs(decrease) / value, curvature)
-        if self._thorough and self.gap > _POLISHED and len(self._values) < 100:
+        # One more Newton step, which needs no pass, squares the gap.
+        self.polished = self.gap <= (_NEARLY_POLISHED if curvature.is_hessian_at(point) else _POLISHED)
+        if self._thorough and not self.polished and len(self._values) < 100:
             return None
-        if self.gap <= max(self._tolerance, _POLISHED) and self._is_balanced(point) and self._is_level(point, curvature):
-            self.polished = self.gap <= _POLISHED
+        if (self.polished or self.gap <= self._tolerance) and self._is_balanced(point) and self._is_level(point, curvature):
             return Stop.CONVERGED
         return None
 
@@ -83,13 +85,13 @@ class Judge:
         objective = self._objective
         if objective.loss.quadratic:
             return True
-        moments, features = objective.sums.moments, objective.features
-        typical = np.where(moments.density > 0, moments.density * moments.typical**2, np.inf)
-        bends = np.outer(curvature.mean_bend + 1e-300, typical) + objective.l2[:features]
-        return bool(np.all(objective.slope(point)[:, :features] ** 2 <= 10 * max(self._tolerance, 1e-9) * point.value * bends))
+        features, typical = objective.features, objective.typical_squares
+        bends = curvature.bends[:, None] * (typical / objective.sums.total_weight) + objective.l2[:features]
+        steep = objective.slope(point)[:, :features] ** 2 > 10 * max(self._tolerance, 1e-9) * point.value * bends
+        return not np.count_nonzero(steep & (typical > 0))
 
 
 def is_balanced(errors: np.ndarray, shares: np.ndarray) -> bool:
     """Whether each class's predicted share of the weight is off by only a small part of its true share."""
     rarer = np.minimum(shares, 1 - shares)
-    return bool(np.all((np.abs(errors) <= CLASS_TOTAL_ERROR * rarer) | (rarer <= 1e-14)))
+    return not np.count_nonzero((np.abs(errors) > CLASS_TOTAL_ERROR * rarer) & (rarer > 1e-14))

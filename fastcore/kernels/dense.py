@@ -106,9 +106,31 @@ def pack(stored: str, dtype: str, lanes: int) -> Any:
     ) -> None:  # fmt: skip
         for i in range(count):
             row, later = rows[i] * stride, rows[minimum(i + 4, count - 1)] * stride
-            for j in range(0, features, lanes):
+            factor, last = factors[i], (features - 1) // lanes * lanes
+            for j in range(0, last, lanes):
                 prefetch(X, later + j)
-                x = load_first(V, X, row + j, features - j)
-                store(out, i * out_stride + j, (x - load(V, centre, j)) * factors[i])
+                store(out, i * out_stride + j, (load(V, X, row + j) - load(V, centre, j)) * factor)
+            x = load_first(V, X, row + last, features - last)
+            store(out, i * out_stride + last, (x - load(V, centre, last)) * factor)
 
     return pack
+
+
+def gram(dtype: str, lanes: int, height: int, width: int) -> Any:
+    """The upper triangle of out += packedᵀ packed, for few columns: BLAS would spend as long on copying them.
+
+    Both have rows of length `stride`, with room for whole tiles, whose padding and lower parts hold nothing of use.
+    """
+    SUMS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes), Tile(dtype)
+
+    @c_function(pointer(dtype), size, size, size, pointer(dtype))
+    def gram(packed: Any, count: int, columns: int, stride: int, out: Any) -> None:
+        for k in range(0, columns, height):
+            for j in range(k // lanes * lanes, columns, width * lanes):
+                left, right = k + down(SUMS), j + across(SUMS) * lanes
+                sums = zeros(SUMS)
+                for i in range(count):
+                    sums += load(ONE, packed, i * stride + left) * load(V, packed, i * stride + right)
+                store(out, left * stride + right, load(V, out, left * stride + right) + sums)
+
+    return gram

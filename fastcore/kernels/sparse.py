@@ -19,7 +19,7 @@ _INDEX = Tile("int64")
 def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool) -> Any:
     """scores = scale · (X[rows] W)ᵀ + bias, for `width` vectors of outputs at a time."""
     # Each addition waits for the one before it, so a narrow tile sums several entries side by side.
-    height = max(1, 4 // width)
+    height = 8 if lanes == 1 else max(1, 4 // width)
     SUMS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes, 1, width), Tile(dtype)
     LANES = Tile("int64", rows=lanes)
 

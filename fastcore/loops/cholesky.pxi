@@ -1,7 +1,7 @@
 # Stacks of symmetric matrices, one task each. Only upper triangles are read.
 
 from scipy.linalg.cython_blas cimport dtrsv, strsv
-from scipy.linalg.cython_lapack cimport dpotrf, spotrf
+from scipy.linalg.cython_lapack cimport dpotrf, dpotrs, spotrf, spotrs
 
 
 def assemble_softmax(const floating[:, :, ::1] pairs, floating[:, ::1] hessian):
@@ -19,77 +19,91 @@ def assemble_softmax(const floating[:, :, ::1] pairs, floating[:, ::1] hessian):
             pair += 1
 
 
-def mirror(floating[:, :, ::1] matrices):
-    """Copies each upper triangle into the lower."""
-    cdef int64_t m, i, j, strip, size = matrices.shape[1]
-    for m in range(len(matrices)):
-        for strip in range(0, size, 16):
-            for j in range(strip, size):
-                for i in range(strip, min(strip + 16, j)):
-                    matrices[m, j, i] = matrices[m, i, j]
-
-
 cdef class Cholesky:
-    """The factors of a stack of matrices, after `diagonals` has replaced theirs."""
+    """The factors of a stack of matrices, with each diagonal entry d replaced by (d + extra) · (1 + damping).
 
-    cdef readonly object factors
+    `extra` is a flat array that is repeated to cover all diagonals.
+    """
+
+    cdef object factors
     cdef const char* matrices
-    cdef const double* diagonals
+    cdef const double* extra
+    cdef int64_t period
+    cdef double damping
     cdef Reals lower, vectors
     cdef double* pivots
     cdef int size, width
-    cdef int64_t count, sides
+    cdef int64_t count, sides, strip
     cdef Crew crew
     cdef readonly double least_pivot  # relative to its diagonal entry: tiny if columns are nearly collinear; 0 on failure
 
-    def __init__(self, matrices, const double[:, ::1] diagonals, int threads):
-        factors, pivots = np.empty_like(matrices), np.empty(len(matrices))
-        self.factors = factors
-        self.matrices, self.diagonals = address(matrices), &diagonals[0, 0]
-        self.lower, self.pivots = address(factors), <double*>address(pivots)
-        self.count, self.size, self.width = diagonals.shape[0], diagonals.shape[1], matrices.itemsize
+    def __init__(self, matrices, extra, double damping, int threads):
+        self.count, self.size, _ = shape = matrices.shape
+        self.factors, self.width = np.empty(shape, matrices.dtype), matrices.itemsize
+        self.matrices, self.lower = address(matrices), address(self.factors)
+        self.extra, self.period, self.damping = <double*>address(extra), extra.size, damping
+        cdef Arena arena = Arena()
+        cdef int64_t i
+        self.pivots = <double*>arena.take(self.count * sizeof(double))
         self.crew = hire(threads if self.count * self.size * self.size > 30000 else 1)
         with nogil:
             share(&self.crew, factorise, <void*>self, self.count)
-        self.least_pivot = min([self.pivots[i] for i in range(self.count)])
+        self.least_pivot = 1
+        for i in range(self.count):
+            self.least_pivot = min(self.least_pivot, self.pivots[i])
 
     def solve(self, vectors):
-        """`vectors` is sides × matrices × size, in the factors' dtype, and is overwritten."""
+        """Overwrites a stack of right-hand sides, which take the matrices in turn, in the factors' dtype."""
         self.vectors, self.sides = address(vectors), vectors.size // (self.count * self.size)
+        self.strip = self.sides if self.count > 1 or self.sides < 8 else (self.sides + 1) // 2
         with nogil:
-            share(&self.crew, substitute, <void*>self, self.count)
+            share(&self.crew, substitute, <void*>self, self.count * ((self.sides + self.strip - 1) // self.strip))
 
+    cdef inline double diagonal(self, int64_t matrix, int64_t i) noexcept nogil:
+        cdef double bare = get(self.matrices, matrix * self.size * self.size + i * (self.size + 1), self.width)
+        return (bare + self.extra[(matrix * self.size + i) % self.period]) * (1 + self.damping)
 
-cdef void factorise(void* context, int64_t task, int thread) noexcept nogil:
-    cdef int info, size = (<Cholesky>context).size, width = (<Cholesky>context).width
-    cdef int64_t i, at, start = task * size * size
-    cdef Reals factor = (<Cholesky>context).lower + start * width
-    cdef const double* diagonal = (<Cholesky>context).diagonals + task * size
-    cdef double pivot, least = 1
-    for i in range(size):
-        at = i * (size + 1)
-        memcpy(factor + at * width, (<Cholesky>context).matrices + (start + at) * width, (size - i) * width)
-        put(factor, at, diagonal[i], width)
-    if width == 4:
-        spotrf(b"L", &size, <float*>factor, &size, &info)
-    else:
-        dpotrf(b"L", &size, <double*>factor, &size, &info)
-    for i in range(size):
-        pivot = get(factor, i * (size + 1), width) ** 2 / diagonal[i]
-        least = min(least, pivot) if pivot > 0 else 0
-    (<Cholesky>context).pivots[task] = 0 if info else least
-
-
-cdef void substitute(void* context, int64_t task, int thread) noexcept nogil:
-    cdef int one = 1, size = (<Cholesky>context).size, width = (<Cholesky>context).width
-    cdef Reals factor = (<Cholesky>context).lower + task * size * size * width
-    cdef Reals vector
-    cdef int64_t side
-    for side in range((<Cholesky>context).sides):
-        vector = (<Cholesky>context).vectors + (side * (<Cholesky>context).count + task) * size * width
+    cdef void factorise(self, int64_t matrix) noexcept nogil:
+        cdef int info, size = self.size, width = self.width
+        cdef int64_t i, at, start = matrix * size * size
+        cdef Reals factor = self.lower + start * width
+        cdef double pivot, least = 1
+        for i in range(size):
+            at = i * (size + 1)
+            memcpy(factor + at * width, self.matrices + (start + at) * width, (size - i) * width)
+            put(factor, at, self.diagonal(matrix, i), width)
         if width == 4:
-            strsv(b"L", b"N", b"N", &size, <float*>factor, &size, <float*>vector, &one)
-            strsv(b"L", b"T", b"N", &size, <float*>factor, &size, <float*>vector, &one)
+            spotrf(b"L", &size, <float*>factor, &size, &info)
         else:
-            dtrsv(b"L", b"N", b"N", &size, <double*>factor, &size, <double*>vector, &one)
-            dtrsv(b"L", b"T", b"N", &size, <double*>factor, &size, <double*>vector, &one)
+            dpotrf(b"L", &size, <double*>factor, &size, &info)
+        for i in range(size):
+            pivot = get(factor, i * (size + 1), width) ** 2 / self.diagonal(matrix, i)
+            least = min(least, pivot) if pivot > 0 else 0
+        self.pivots[matrix] = 0 if info else least
+
+    cdef void substitute(self, int64_t task) noexcept nogil:
+        cdef int info, one = 1, size = self.size, width = self.width, stride = self.count * size
+        cdef int64_t side, matrix = task % self.count, first = task // self.count * self.strip
+        cdef int sides = min(self.strip, self.sides - first)
+        cdef Reals factor = self.lower + matrix * size * size * width
+        cdef Reals vector = self.vectors + (first * stride + matrix * size) * width
+        if sides >= 4 and width == 4:
+            spotrs(b"L", &size, &sides, <float*>factor, &size, <float*>vector, &stride, &info)
+        elif sides >= 4:
+            dpotrs(b"L", &size, &sides, <double*>factor, &size, <double*>vector, &stride, &info)
+        for side in range(sides if sides < 4 else 0):  # LAPACK would first copy the factor
+            if width == 4:
+                strsv(b"L", b"N", b"N", &size, <float*>factor, &size, <float*>vector, &one)
+                strsv(b"L", b"T", b"N", &size, <float*>factor, &size, <float*>vector, &one)
+            else:
+                dtrsv(b"L", b"N", b"N", &size, <double*>factor, &size, <double*>vector, &one)
+                dtrsv(b"L", b"T", b"N", &size, <double*>factor, &size, <double*>vector, &one)
+            vector += stride * width
+
+
+cdef void factorise(void* factors, int64_t task, int thread) noexcept nogil:
+    (<Cholesky>factors).factorise(task)
+
+
+cdef void substitute(void* factors, int64_t task, int thread) noexcept nogil:
+    (<Cholesky>factors).substitute(task)

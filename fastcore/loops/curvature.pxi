@@ -15,6 +15,7 @@ cpdef enum Form:
 
 cdef enum:
     PACKED_ROWS = 256
+    FEW_COLUMNS = 128  # up to here our own Gram kernel beats BLAS
     ROUND_ENTRIES = 1 << 20  # of the outputs × rows that wait for the Gram matrices
 
 cdef double LONGEST_GRAM_WORK = 2e10
@@ -25,6 +26,7 @@ cdef struct Batch:
     int64_t* rows
     double* factors
     Reals packed
+    Reals tiles  # our own kernel's sums
 
 
 cdef class CurvedSweep(Sweep):
@@ -38,13 +40,14 @@ cdef class CurvedSweep(Sweep):
     cdef double blend
     cdef Product squared
     cdef Pack pack
+    cdef Gram gram  # NULL for BLAS
     cdef Reals reach  # a row's leverage on output k is its curvature times Σ_j reach[k, j] x_j². NULL takes every row.
     cdef Reals partial_diagonals, rounded_centre, grams
     cdef double* diagonal
     cdef double* bends  # outputs × the round's rows: their weights in the Gram matrices,
     cdef float* reaches  # and their leverages for each unit of weight
     cdef Batch* batches  # one for each thread
-    cdef int64_t gram_round_size, gram_count, parts, packed_stride
+    cdef int64_t gram_round_size, gram_count, parts, packed_stride, packed_rows
 
     def __init__(self, data, plan, loss, centre, bint fit_intercept, int threads):
         kernel = plan.loss(loss.name, soft=data.soft, curved=True)
@@ -124,8 +127,12 @@ cdef class CurvedSweep(Sweep):
     cdef int prepare_grams(self) except -1:
         cdef Shape* W = &self.layout.W
         cdef Batch* batch
-        cdef int64_t rows = min(self.examples.count, PACKED_ROWS)
+        cdef int64_t rows = PACKED_ROWS
         self.pack, self.packed_stride = <Pack><uintptr_t>self.plan.pack, round_up(self.columns, 16) | 16
+        if self.columns <= FEW_COLUMNS:
+            self.gram, self.packed_stride = <Gram><uintptr_t>self.plan.gram, round_up(self.columns + 16, 16) | 16
+            rows = max(32, 24576 // (self.packed_stride * W.width))  # they stay in L1
+        self.packed_rows = rows = min(rows, self.examples.count)
         self.gram_round_size = min(
             self.examples.count, self.plain_round_size, 65536, max(ROUND_ENTRIES // W.outputs, 4096),
             <int64_t>(LONGEST_GRAM_WORK / (self.columns * self.columns)) + PACKED_ROWS,
@@ -137,6 +144,8 @@ cdef class CurvedSweep(Sweep):
             batch.rows = <int64_t*>self.arena.take((rows + 1) * sizeof(int64_t))
             batch.factors = <double*>self.arena.take((rows + 1) * sizeof(double))
             batch.packed = self.arena.take(rows * self.packed_stride * W.width)
+            if self.gram != NULL:
+                batch.tiles = self.arena.take((self.columns + 8) * self.packed_stride * W.width)
         return 0
 
     cdef void after_block(self, Block* block, int64_t start, int64_t chunk) noexcept nogil:
@@ -191,11 +200,21 @@ cdef class CurvedSweep(Sweep):
                 batch.rows[count] = row_of(&self.examples, self.start + i)
                 batch.factors[count] = sqrt(weight / chance if chance < 1 else weight)
                 count += 1
-                if count == PACKED_ROWS:
+                if count == self.packed_rows:
                     self.add_batch(gram, batch, count)
                     count = 0
         if count:
             self.add_batch(gram, batch, count)
+        if self.gram != NULL:
+            self.move_tiles(batch.tiles, gram)
+
+    cdef void move_tiles(self, Reals tiles, Reals gram) noexcept nogil:
+        cdef int64_t i, j, size = self.columns, stride = self.packed_stride
+        cdef int width = self.layout.W.width
+        for i in range(size):
+            for j in range(i, size):
+                put(gram, i * size + j, get(gram, i * size + j, width) + get(tiles, i * stride + j, width), width)
+        memset(tiles, 0, (size + 8) * stride * width)
 
     cdef void add_batch(self, Reals gram, Batch* batch, int count) noexcept nogil:
         cdef Matrix* X = &self.layout.X
@@ -209,7 +228,9 @@ cdef class CurvedSweep(Sweep):
         if size > X.features:
             for i in range(count):
                 put(batch.packed, i * stride + X.features, batch.factors[i], width)
-        if width == 4:
+        if self.gram != NULL:
+            self.gram(batch.packed, count, size, stride, batch.tiles)
+        elif width == 4:
             ssyrk(b"L", b"N", &size, &count, &single_one, <float*>batch.packed, &stride, &single_one, <float*>gram, &size)
         else:
             dsyrk(b"L", b"N", &size, &count, &one, <double*>batch.packed, &stride, &one, <double*>gram, &size)
@@ -289,3 +310,18 @@ cdef void note_curvature(CurvedSweep sweep, Block* block, floating* curvature, i
     if sweep.form == SHARED and sampled:
         for i in range(count):
             reaches[i] /= <float>bends[i]
+
+
+def add_penalty(double[:, ::1] gradient, double weight, const double[:, ::1] parameters, const double[::1] l2, l1):
+    """Turns a summed gradient into that of the mean plus the L2 penalty. Returns the whole penalty. `l1` may be None."""
+    cdef int64_t j, k
+    cdef const double* thresholds = <double*>address(l1)
+    cdef double pull, share = 1 / weight, squares = 0, sizes = 0
+    for k in range(parameters.shape[0]):
+        for j in range(parameters.shape[1]):
+            pull = l2[j] * parameters[k, j]
+            gradient[k, j] = share * gradient[k, j] + pull
+            squares += pull * parameters[k, j]
+            if thresholds != NULL:
+                sizes += thresholds[j] * fabs(parameters[k, j])
+    return 0.5 * squares + sizes

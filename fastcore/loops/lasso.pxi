@@ -1,116 +1,237 @@
-# Coordinate descent on a quadratic with an L1 penalty, and the copying of a working set's columns.
+# The minimum of a quadratic plus an L1 penalty. Coordinate descent finds which weights are zero. Where correlated
+# columns make it crawl, a direct solve finishes the others.
+
+from scipy.linalg.cython_blas cimport daxpy
+from scipy.linalg.cython_lapack cimport dgesv, dposv
+
+cdef enum:
+    MOST_ROUNDS = 50
 
 
-def gather_blocks(const floating[:, :, ::1] matrices, const int64_t[::1] chosen, const int64_t[::1] bounds):
-    """The chosen rows and columns of a block-diagonal matrix, block after block, as one flat array.
-
-    Block b is matrices[b % len(matrices)], and holds chosen[bounds[b]:bounds[b + 1]], which count from its own start.
+def gather_blocks(
+    const floating[:, :, ::1] matrices, const double[::1] scales, const int64_t[::1] chosen, const double[::1] diagonal
+):
+    """Some rows and columns of a block-diagonal matrix, with another diagonal: its blocks as one flat array, and the
+    places in `chosen` where they start. Block b is scales[b] times the symmetric matrices[b % len(matrices)].
     """
-    cdef int64_t b, i, j, at = 0
-    for b in range(len(bounds) - 1):
+    cdef int64_t b, i, j, first, size, at = 0, side = matrices.shape[1]
+    cdef const floating* line
+    cdef const int64_t* own
+    starts = np.searchsorted(chosen, np.arange(0, len(scales) * side + 1, side))
+    cdef const int64_t[::1] bounds = starts
+    for b in range(len(scales)):
         at += (bounds[b + 1] - bounds[b]) * (bounds[b + 1] - bounds[b])
     result = np.empty(at)
-    cdef double[::1] flat = result
-    cdef const floating* line
-    at = 0
-    for b in range(len(bounds) - 1):
-        for i in range(bounds[b], bounds[b + 1]):
-            line = &matrices[b % matrices.shape[0], chosen[i], 0]
-            for j in range(bounds[b], bounds[b + 1]):
-                flat[at] = line[chosen[j]]
-                at += 1
-    return result
+    cdef double* block = <double*>address(result)
+    for b in range(len(scales)):
+        first, size = bounds[b], bounds[b + 1] - bounds[b]
+        own = &chosen[0] + first
+        for i in range(size):
+            line = &matrices[b % matrices.shape[0], own[i] - b * side, 0] - b * side
+            block[i * size + i] = diagonal[first + i]
+            for j in range(i + 1, size):
+                block[i * size + j] = block[j * size + i] = scales[b] * line[own[j]]
+        block += size * size
+    return result, starts
 
 
-def descend(
-    double[::1] x, double[::1] slope, double[::1] echo, const double[::1] thresholds, const double[::1] diagonal,
-    const double[::1] blocks, const int64_t[::1] bounds, const double[:, ::1] U, const double[:, ::1] V,
-    int64_t sweeps, double enough, double gained,
-):
-    """Lowers q(x) + Σ thresholds · |x| in place, where q's Hessian is `blocks` (laid out as by `gather_blocks`) + V Uᵀ.
+cdef inline void add_multiple(double* total, double factor, const double* values, int count) noexcept nogil:
+    cdef int i, one = 1
+    if count > 24:  # BLAS has the CPU's widest vectors, but costs a call
+        daxpy(&count, &factor, <double*>values, &one, total, &one)
+    else:
+        for i in range(count):
+            total[i] += factor * values[i]
 
-    q's gradient is kept as slope + V echo. Stops once a sweep adds less than the fraction `enough` to all that has been
-    gained. Returns that total, and whether it stopped so.
+
+cdef inline double paired_dot(const double* a, const double* b, int count) noexcept nogil:
+    """`count` is even."""
+    cdef int i
+    cdef double first = 0, second = 0
+    for i in range(0, count, 2):
+        first += a[i] * b[i]
+        second += a[i + 1] * b[i + 1]
+    return first + second
+
+
+cdef class Lasso:
+    """The quadratic's Hessian is `blocks` (laid out as by `gather_blocks`) + V Uᵀ, and has this `diagonal`.
+
+    Its gradient at x is kept as slope + V echo. `x` and `slope` are changed in place.
     """
-    cdef int64_t sweep, b, i, j, first, size, rank = U.shape[1]
-    cdef const double* line
-    cdef double g, other, target, move, gain = INFINITY
-    cdef Crew crew = hire(1)
-    with nogil:
-        for sweep in range(sweeps):
-            gain, line = 0, &blocks[0]
-            for b in range(bounds.shape[0] - 1):
-                first, size = bounds[b], bounds[b + 1] - bounds[b]
-                for i in range(first, first + size):
-                    g, other = slope[i], 0
-                    for j in range(0, rank, 2):
-                        g += V[i, j] * echo[j]
-                        other += V[i, j + 1] * echo[j + 1]
-                    g += other
-                    target = x[i] * diagonal[i] - g
-                    target = (target - min(max(target, -thresholds[i]), thresholds[i])) / diagonal[i]
-                    move = target - x[i]
-                    if move != 0:
-                        gain -= move * (g + 0.5 * diagonal[i] * move) + thresholds[i] * (fabs(target) - fabs(x[i]))
-                        x[i] = target
-                        for j in range(size):
-                            slope[first + j] += move * line[j]
-                        for j in range(rank):
-                            echo[j] += move * U[i, j]
-                    line += size
-            gained += gain
-            if not gain > enough * gained:
-                break
-            look_for_signals(&crew)
-    return gained, not gain > enough * gained
 
+    cdef Arena arena
+    cdef object held
+    cdef int64_t count, block_count, largest
+    cdef int rank
+    cdef const int64_t* bounds
+    cdef const double* blocks
+    cdef const double* thresholds
+    cdef const double* diagonal
+    cdef const double* U
+    cdef const double* V
+    cdef double* x
+    cdef double* slope
+    cdef double* echo
+    # Scratch for `jump`
+    cdef double* solved  # (1 + rank) × count: the face's solutions for the gradient and for V
+    cdef double* face_block
+    cdef double* face_sides
+    cdef double* inner
+    cdef double* gradient
+    cdef double* move
+    cdef double* pushed
+    cdef int* face
+    cdef int* pivots
 
-cdef struct Selection:
-    Matrix X
-    const int32_t* places
-    char* values
-    int32_t* indices
-    int64_t* starts
-    int64_t parts
+    def __init__(self, x, slope, thresholds, diagonal, blocks, bounds, U, V):
+        cdef int64_t b
+        self.arena, self.held = Arena(), (x, slope, thresholds, diagonal, blocks, bounds, U, V)
+        self.x, self.slope, self.thresholds = <double*>address(x), <double*>address(slope), <double*>address(thresholds)
+        self.diagonal, self.blocks, self.bounds = <double*>address(diagonal), <double*>address(blocks), <int64_t*>address(bounds)
+        self.U, self.V, self.rank = <double*>address(U), <double*>address(V), 0 if U is None else U.shape[1]
+        self.count, self.block_count = len(x), len(bounds) - 1
+        for b in range(self.block_count):
+            self.largest = max(self.largest, self.bounds[b + 1] - self.bounds[b])
+        cdef int64_t sides = 1 + self.rank
+        self.echo, self.inner = self.doubles(2 * sides), self.doubles(sides * sides)
+        self.solved, self.gradient = self.doubles(sides * self.count), self.doubles(3 * self.count)
+        self.move, self.pushed = self.gradient + self.count, self.gradient + 2 * self.count
+        self.face_block, self.face_sides = self.doubles(self.largest * self.largest), self.doubles(sides * self.largest)
+        self.face, self.pivots = <int*>self.doubles(self.largest), <int*>self.doubles(sides)
 
+    cdef double* doubles(self, int64_t count) except NULL:
+        return <double*>self.arena.take(count * sizeof(double))
 
-cdef void count_selected(void* context, int64_t part, int thread) noexcept nogil:
-    cdef Selection job = (<Selection*>context)[0]
-    cdef int64_t row, at, count
-    for row in range(job.X.rows * part // job.parts, job.X.rows * (part + 1) // job.parts):
-        count = 0
-        for at in range(row_start(&job.X, row), row_start(&job.X, row + 1)):
-            count += job.places[index_at(job.X.indices, at, job.X.index_width)] >= 0
-        job.starts[row + 1] = count
+    def minimise(self, double accuracy, bint wary):
+        """Stops once it seems to lack less than the fraction `accuracy` of its gain. Descent that crawls looks finished,
+        so if `wary`, only a direct solve is believed.
+        """
+        cdef Crew crew = hire(1)
+        cdef double gain = 0, gained = 0
+        cdef bint settled, whole = False
+        cdef int64_t _, sweeps = 3 + self.rank // 2 + self.largest // 40  # they cost about as much as a jump
+        with nogil:
+            for _ in range(MOST_ROUNDS):
+                for _ in range(sweeps):
+                    gain = self.sweep()
+                    gained += gain
+                    settled = not gain > 0.03 * accuracy * gained
+                    if settled:
+                        break
+                if settled and (whole or not wary):
+                    break
+                gain = self.jump(&whole)
+                gained += gain
+                if gain <= 0.1 * accuracy * gained and (whole or not wary) and settled:
+                    break
+                look_for_signals(&crew)
 
+    cdef double sweep(self) noexcept nogil:
+        cdef int64_t b, i, first, size
+        cdef const double* line = self.blocks
+        cdef double g, target, move, threshold, gain = 0
+        for b in range(self.block_count):
+            first, size = self.bounds[b], self.bounds[b + 1] - self.bounds[b]
+            for i in range(first, first + size):
+                g, threshold = self.slope[i] + paired_dot(self.V + i * self.rank, self.echo, self.rank), self.thresholds[i]
+                target = self.x[i] * self.diagonal[i] - g
+                target = (target - min(max(target, -threshold), threshold)) / self.diagonal[i]
+                move = target - self.x[i]
+                if move != 0:
+                    gain -= move * (g + 0.5 * self.diagonal[i] * move) + threshold * (fabs(target) - fabs(self.x[i]))
+                    self.x[i] = target
+                    add_multiple(self.slope + first, move, line, size)
+                    add_multiple(self.echo, move, self.U + i * self.rank, self.rank)
+                line += size
+        return gain
 
-cdef void copy_selected(void* context, int64_t part, int thread) noexcept nogil:
-    cdef Selection job = (<Selection*>context)[0]
-    cdef int64_t first = job.X.rows * part // job.parts, last = job.X.rows * (part + 1) // job.parts
-    cdef int64_t at = row_start(&job.X, first), kept = job.starts[first], end = job.starts[last]
-    cdef int32_t place
-    while kept < end:  # every entry is written, and then kept or overwritten: a branch could not be predicted
-        place = job.places[index_at(job.X.indices, at, job.X.index_width)]
-        job.indices[kept] = place
-        put(job.values, kept, get(job.X.values, at, job.X.value_width), job.X.value_width)
-        kept += place >= 0
-        at += 1
+    cdef double jump(self, bint* whole) noexcept nogil:
+        """Moves towards the minimum with x's signs, and returns the gain. `whole` tells if no weight reached zero."""
+        cdef int64_t i
+        cdef double gain, nearest = 1, length = 1
+        cdef double* direction = self.solved
+        self.solve_face()
+        for i in range(self.count):
+            if self.thresholds[i] > 0 and direction[i] * self.x[i] < 0:
+                nearest = min(nearest, -self.x[i] / direction[i])
+        while not (gain := self.try_move(length)) > 0 and length > nearest:  # up to the nearest zero, it is sure to gain
+            length = nearest if length < 0.01 else max(nearest, 0.4 * length)
+        whole[0] = nearest == 1 or not gain > 0
+        if not gain > 0:
+            return 0
+        add_multiple(self.x, 1, self.move, self.count)
+        add_multiple(self.slope, 1, self.pushed, self.count)
+        add_multiple(self.echo, 1, self.echo + self.rank, self.rank)
+        return gain
 
+    cdef double try_move(self, double length) noexcept nogil:
+        """The gain from a step along the direction, on which weights stop at zero."""
+        cdef int64_t b, i, first, size
+        cdef const double* line = self.blocks
+        cdef double* echoed = self.echo + self.rank
+        cdef double x, move, bent, gain = 0
+        memset(self.pushed, 0, self.count * sizeof(double))
+        memset(echoed, 0, self.rank * sizeof(double))
+        for b in range(self.block_count):
+            first, size = self.bounds[b], self.bounds[b + 1] - self.bounds[b]
+            for i in range(first, first + size):
+                x, move = self.x[i], length * self.solved[i]
+                if self.thresholds[i] > 0 and move * x < 0 and fabs(move) >= fabs(x) * (1 - 1e-12):
+                    move = -x
+                self.move[i] = move
+                if move != 0:
+                    add_multiple(self.pushed + first, move, line, size)
+                    add_multiple(echoed, move, self.U + i * self.rank, self.rank)
+                line += size
+        for i in range(self.count):
+            x, move = self.x[i], self.move[i]
+            bent = self.pushed[i] + paired_dot(self.V + i * self.rank, echoed, self.rank)
+            gain -= move * (self.gradient[i] + 0.5 * bent) + self.thresholds[i] * (fabs(x + move) - fabs(x))
+        return gain
 
-def select_columns(X, const int64_t[::1] columns, int threads):
-    """The values, indices and row starts of some columns of a CSR matrix."""
-    cdef Selection job
-    cdef Crew crew = hire(threads)
-    places = np.full(X.shape[1], -1, np.int32)
-    places[columns] = np.arange(len(columns))
-    starts = np.zeros(X.shape[0] + 1, np.int64)
-    job.X, job.places, job.starts = matrix_of(X), <int32_t*>address(places), <int64_t*>address(starts)
-    job.parts = min(1 + X.nnz // 100000, 1024)
-    with nogil:
-        share(&crew, count_selected, &job, job.parts)
-    np.cumsum(starts, out=starts)
-    values, indices = np.empty(starts[X.shape[0]], X.dtype), np.empty(starts[X.shape[0]], np.int32)
-    job.values, job.indices = address(values), <int32_t*>address(indices)
-    with nogil:
-        share(&crew, copy_selected, &job, job.parts)
-    return values, indices, starts
+    cdef void solve_face(self) noexcept nogil:
+        """Puts the Newton direction on the weights that are not zero into `solved`, by Woodbury's identity."""
+        cdef int64_t b, i, side
+        cdef const double* block = self.blocks
+        cdef int info, one = 1, rank = self.rank
+        for i in range(self.count):
+            self.gradient[i] = self.slope[i] + paired_dot(self.V + i * rank, self.echo, rank)
+        memset(self.solved, 0, (1 + rank) * self.count * sizeof(double))
+        for b in range(self.block_count):
+            self.solve_block(block, self.bounds[b], self.bounds[b + 1] - self.bounds[b])
+            block += (self.bounds[b + 1] - self.bounds[b]) * (self.bounds[b + 1] - self.bounds[b])
+        if not rank:
+            return
+        memset(self.inner, 0, (1 + rank) * rank * sizeof(double))  # Uᵀ solved, by columns
+        for side in range(1 + rank):
+            for i in range(self.count):
+                if self.solved[side * self.count + i] != 0:
+                    add_multiple(self.inner + side * rank, self.solved[side * self.count + i], self.U + i * rank, rank)
+        for i in range(rank):
+            self.inner[(1 + i) * rank + i] += 1
+        dgesv(&rank, &one, self.inner + rank, &rank, self.pivots, self.inner, &rank, &info)
+        for side in range(0 if info else rank):
+            add_multiple(self.solved, -self.inner[side], self.solved + (1 + side) * self.count, self.count)
+
+    cdef void solve_block(self, const double* block, int64_t first, int64_t size) noexcept nogil:
+        cdef int i, j, side, info = 0, count = 0, sides = 1 + self.rank
+        cdef int64_t at
+        for i in range(size):
+            self.face[count] = i
+            count += self.x[first + i] != 0 or self.thresholds[first + i] == 0
+        for i in range(count):
+            at = first + self.face[i]
+            for j in range(i, count):
+                self.face_block[i * count + j] = block[self.face[i] * size + self.face[j]]
+            self.face_sides[i] = -self.gradient[at] - copysign(self.thresholds[at], self.x[at])
+            for side in range(1, sides):
+                self.face_sides[side * count + i] = self.V[at * self.rank + side - 1]
+        if count == 1:
+            for side in range(sides):
+                self.face_sides[side] /= self.face_block[0]
+        elif count:
+            dposv(b"L", &count, &sides, self.face_block, &count, self.face_sides, &count, &info)
+        for side in range(0 if info else sides):
+            for i in range(count):
+                self.solved[side * self.count + first + self.face[i]] = self.face_sides[side * count + i]

@@ -9,6 +9,7 @@ ctypedef void (*Pack)(
     const char*, const char*, const char*, int64_t, int64_t, const int64_t*, int64_t,
     const char*, const double*, Reals, int64_t,
 ) noexcept nogil
+ctypedef void (*Gram)(const char*, int64_t, int64_t, int64_t, Reals) noexcept nogil
 ctypedef void (*Update)(
     Reals, Reals, Reals, Reals, const int64_t*, int64_t, int64_t, int64_t,
     const char*, const char*, const char*, const double*, Reals, const void*,

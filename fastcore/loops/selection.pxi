@@ -1,0 +1,53 @@
+# Copies some columns of a CSR matrix, for a working set.
+
+cdef struct Selection:
+    Matrix X
+    const int32_t* places
+    char* values
+    int32_t* indices
+    int64_t* starts
+    int64_t parts
+
+
+cdef void count_selected(void* context, int64_t part, int thread) noexcept nogil:
+    cdef Selection job = (<Selection*>context)[0]
+    cdef int64_t row, at, count
+    for row in range(job.X.rows * part // job.parts, job.X.rows * (part + 1) // job.parts):
+        count = 0
+        for at in range(row_start(&job.X, row), row_start(&job.X, row + 1)):
+            count += job.places[index_at(job.X.indices, at, job.X.index_width)] >= 0
+        job.starts[row + 1] = count
+
+
+cdef void copy_selected(void* context, int64_t part, int thread) noexcept nogil:
+    cdef Selection job = (<Selection*>context)[0]
+    cdef int64_t first = job.X.rows * part // job.parts, last = job.X.rows * (part + 1) // job.parts
+    cdef int64_t at = row_start(&job.X, first), kept = job.starts[first], end = job.starts[last]
+    cdef int32_t place
+    while kept < end:  # every entry is written, and then kept or overwritten: a branch could not be predicted
+        place = job.places[index_at(job.X.indices, at, job.X.index_width)]
+        job.indices[kept] = place
+        put(job.values, kept, get(job.X.values, at, job.X.value_width), job.X.value_width)
+        kept += place >= 0
+        at += 1
+
+
+def select_columns(X, const int64_t[::1] columns, int threads):
+    """The values, indices and row starts of some columns of a CSR matrix."""
+    cdef Selection job
+    cdef Crew crew = hire(threads)
+    places = np.full(X.shape[1], -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    starts = np.zeros(X.shape[0] + 1, np.int64)
+    job.X, job.places, job.starts = matrix_of(X), <int32_t*>address(places), <int64_t*>address(starts)
+    job.parts = min(1 + X.nnz // 100000, 1024)
+    with nogil:
+        share(&crew, count_selected, &job, job.parts)
+    np.cumsum(starts, out=starts)
+    values, indices = np.empty(starts[X.shape[0]], X.dtype), np.empty(starts[X.shape[0]], np.int32)
+    job.values, job.indices = address(values), <int32_t*>address(indices)
+    with nogil:
+        share(&crew, copy_selected, &job, job.parts)
+    if len(values) < 1 << 31:
+        return values, indices, starts.astype(np.int32)
+    return values, indices.astype(np.int64), starts
