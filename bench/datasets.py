@@ -12,6 +12,8 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
+from neurons import encoding, reading
+
 from .problem import Problem
 
 OWN = "own"  # the name under which the user's file loads
@@ -165,7 +167,13 @@ def read_idx(path: Path) -> np.ndarray:
 
 
 def read_own(path: Path, target: str | None) -> Arrays:
-    return read_npz(path)
+    """Any file but an .npz is encoded as `neurons train` would encode it."""
+    if path.suffix == ".npz":
+        return read_npz(path)
+    data = encoding.survey(reading.Source(path), encoding.Choices(target=target))
+    encoder = encoding.learn_encoding(data, data.batches, scale=None)
+    blocks = [encoder.transform(batch) for batch in data.batches]
+    return sparse.vstack(blocks) if encoder.is_sparse else np.vstack(blocks), data.y
 
 
 def synthesise(source: Source) -> Arrays:

@@ -1,0 +1,81 @@
+import io
+import json
+import pickle
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from neurons.bench import datasets, plots, report, suites
+from neurons.bench.cli import bench
+from neurons.bench.results import Entry, Result, Trial
+from rich.console import Console
+
+
+@pytest.fixture
+def run(monkeypatch):
+    monkeypatch.setenv("PYTHONWARNINGS", "ignore:resource_tracker:UserWarning")
+    return lambda *arguments: CliRunner().invoke(bench, [str(argument) for argument in arguments])
+
+
+def test_a_race_on_the_users_file_from_end_to_end(run, tmp_path, downloads):
+    rng = np.random.default_rng(0)
+    rows = [f"{rng.normal() + index % 2:.3f},{'ab'[index % 3 > 0]},{'ny'[index % 2]}" for index in range(200)]
+    (tmp_path / "mine.csv").write_text("\n".join(["size,kind,sold", *rows]))
+    picture = tmp_path / "sheet.png"
+    outcome = run("optimum", "--data", tmp_path / "mine.csv", "--peer", "*cholesky", "--json", "--plot", picture)
+    assert outcome.exit_code == 0, outcome.stderr
+    figures = json.loads(outcome.stdout)
+    (result,) = figures["results"]
+    assert result["ratio"]["peer"] == "scikit-learn newton-cholesky"
+    assert not any(entry["error"] for entry in result["entries"])
+    assert "numba" in figures["machine"]["versions"]
+    assert "mine.csv: 200 ×" in outcome.stderr
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert not downloads
+
+
+@pytest.mark.parametrize("name", suites.NAMES)
+def test_every_case_builds_a_race_that_can_be_sent_to_a_worker(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(datasets, "QUICK_ROWS", 800)
+    suite, data = suites.load(name), datasets.Data(tmp_path, quick=True)
+    assert set(suite.QUICK) <= set(suite.CASES)
+    for build in suite.CASES.values():
+        race = build(data)
+        entrants = pickle.loads(pickle.dumps(race.entrants))
+        assert [entrant.role for entrant in entrants].count("ours") == 1
+        assert len({entrant.name for entrant in entrants}) == len(entrants) > 1
+        assert str(race.subject.sample())
+
+
+def test_lists_the_chosen_cases(run):
+    assert run("optimum", "--case", "IMDB*", "--list").stdout.splitlines() == ["optimum imdb", "optimum imdb-l1"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["optimum", "--case", "nope"], "No case matches 'nope'"),
+        (["--quick", "--plot", "missing/sheet.png"], "There is no folder missing"),
+        (["--quick", "--plot", "sheet.doc"], "must end in"),
+        (["--quick", "--target", "y"], "--data, which is missing"),
+        (["--quick", "--settings", __file__], "is not the output of"),
+        (["start-up", "--data", __file__], "can't run on --data"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_race(run, arguments, message):
+    outcome = run(*arguments)
+    assert outcome.exit_code == 2
+    assert message in outcome.stderr
+
+
+def test_names_and_messages_stay_text(tmp_path):
+    name = r"[/bold] $\oops{$"
+    trials = [Trial({"threads": 1}, [1.0], score=0.5)]
+    entries = [Entry("neurons", "ours", True, trials), Entry(name, "peer", True, trials, error=name)]
+    result = Result("optimum", name, name, "objective", 1e-4, 0.5, entries)
+    console = Console(file=io.StringIO(), width=200)
+    report.print_race(console, result)
+    report.print_summary(console, [result])
+    assert console.file.getvalue().count(name) == 7
+    plots.save_sheet([result], tmp_path / "sheet.png")  # as a formula, the name would raise
+    assert (tmp_path / "sheet.png").stat().st_size

@@ -1,0 +1,61 @@
+"""The peers must solve the problem by which they are judged."""
+
+import numpy as np
+import pytest
+from neurons.bench.peers import exact, minibatch
+from neurons.bench.problem import Problem, Weights
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def make(classes, **settings):
+    rng = np.random.default_rng(0)
+    y = np.arange(90) % classes
+    return Problem(rng.normal(size=(90, 4)) + rng.normal(size=(classes, 4))[y], y, **settings)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_objective_is_the_log_loss_plus_the_penalty(classes):
+    problem = make(classes, C=0.5, l1_ratio=0.25)
+    model = LogisticRegression().fit(problem.X, problem.y)
+    penalty = (0.25 * abs(model.coef_).sum() + 0.75 * (model.coef_**2).sum() / 2) / (0.5 * 90)
+    expected = log_loss(problem.y, model.predict_proba(problem.X)) + penalty
+    assert problem.objective(Weights.of(model)) == pytest.approx(expected)
+    assert problem.but(X=sparse.csr_matrix(problem.X)).objective(Weights.of(model)) == pytest.approx(expected)
+    assert problem.error_rate(Weights.of(model)) == pytest.approx(1 - model.score(problem.X, problem.y))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [make(3), make(2, C=5, fit_intercept=False), make(3, C=0.2, l1_ratio=0.5), make(3, C=0.1, loss="squared")],
+    ids=["softmax", "no intercept", "elastic net", "squared"],
+)
+def test_built_in_solvers_minimise_the_objective(problem):
+    optimum = exact.witness(problem).prepare(problem, 1)()
+    best = problem.objective(optimum)
+    for factor in (0.99, 1.01):
+        assert problem.objective(optimum._replace(coef=optimum.coef * factor)) > best
+    for peer in exact.solvers(problem):
+        if not peer.needs:
+            stop = {peer.knob.name: 1e-8 if peer.knob.name == "tol" else 500}
+            assert problem.objective(peer.prepare(problem, 1, **stop)()) == pytest.approx(best, rel=1e-6), peer.name
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_numpy_sgd_is_the_same_on_sparse_data(classes):
+    X = sparse.random(70, 400, density=0.01, format="csr", random_state=0)
+    problem = minibatch.Training(X, np.arange(70) % classes, C=np.inf, batch_size=4, learning_rate=1)
+    weights, dense = (minibatch.numpy_sgd(p, 1)() for p in (problem, problem.but(X=X.toarray())))
+    np.testing.assert_allclose(weights.coef, dense.coef, atol=1e-12)
+    assert problem.objective(weights) < np.log(classes)
+
+
+def test_a_sample_keeps_a_rare_class():
+    y = np.zeros(5_000, int)
+    y[7] = 1
+    sample = Problem(np.zeros((5_000, 1)), y).sample()
+    assert sample.classes == 2
+    assert sample.rows < 300
