@@ -7,6 +7,7 @@ Every column but the label must be numeric, and every worker must be able to rea
 """
 
 import argparse
+import logging
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -54,8 +55,9 @@ def main() -> None:
         if not options.folder:
             options.folder = stack.enter_context(tempfile.TemporaryDirectory())
             write_made_up_files(options.folder, options.label)
+        # Local workers are silenced, as they may log a lost heartbeat on closing. A task's error is still raised here.
         cluster = options.scheduler or stack.enter_context(
-            LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address=None)
+            LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address=None, silence_logs=logging.CRITICAL)
         )
         stack.enter_context(Client(cluster))
         train(options.folder, options.label)
