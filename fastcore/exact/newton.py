@@ -22,7 +22,7 @@ DEBUG = False
 TRACE = []
 MEMORY = 20
 L1_MEMORY = 8
-FINE = 1e-3
+FINE = 0.3
 ROUGH = 3e-2
 KEEP = 1
 
@@ -32,6 +32,7 @@ class Hint(NamedTuple):
 
     curvature: Curvature | None
     secants: Secants
+    values: list[float]
 
 
 def minimise(sums: Sums, problem: Problem, start: Solution | None, *, thorough: bool = False) -> Solution:
@@ -50,7 +51,7 @@ class _Descent:
         objective, problem = self.objective, self.problem
         hint = start.hint.curvature if start and isinstance(start.hint, Hint) else None
         if start and isinstance(start.hint, Hint) and hint is None:
-            self.secants = start.hint.secants
+            self.secants, self.judge.values = start.hint.secants, start.hint.values[:-1]
         parameters = objective.blank() if start is None else objective.parameters_of(start.coef, start.intercept)
         point, curvature = self.curve(parameters, self.budget.first(hint), hint, hint.value if hint else 1)
         if start is not None and not point.value <= objective.blank_value:
@@ -88,7 +89,7 @@ class _Descent:
             objectives, losses = [float(point.value)], [point.loss]
             if problem.observe:
                 problem.observe(coef, intercept)
-        return Solution(coef, intercept, stop or Stop.ITERATIONS, self.judge.gap, objectives, losses, Hint(curvature, self.secants))
+        return Solution(coef, intercept, stop or Stop.ITERATIONS, self.judge.gap, objectives, losses, Hint(curvature, self.secants, self.judge.values))
 
     def propose(self, point: Point, curvature: Curvature) -> tuple[np.ndarray, float]:
         """A step, and the decrease that it would bring if the objective were linear: twice what the model expects."""
@@ -96,7 +97,9 @@ class _Descent:
         if l1 is None:
             step = -self.secants.solve(curvature, point.gradient)
             return step, -np.vdot(step, point.gradient)
-        step = proximal_step(point, l1, curvature, self.secants, FINE if curvature.whole else ROUGH)
+        accuracy = min(ROUGH, FINE * self.unrest**0.5) if curvature.whole else ROUGH
+        doubt = self.problem.tolerance * point.value * curvature.whole  # such a decrease may end the fit
+        step = proximal_step(point, l1, curvature, self.secants, accuracy, doubt)
         growth = (np.abs(point.parameters + step) - np.abs(point.parameters)).dot(l1).sum()
         return step, -np.vdot(step, point.gradient) - growth
 

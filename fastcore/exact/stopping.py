@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..native import Form
 from .curvature import Curvature
 from .objective import Objective, Point
 from .problem import Stop
@@ -17,7 +18,7 @@ SAFETY = 3.0
 class Judge:
     def __init__(self, objective: Objective, tolerance: float, thorough: bool) -> None:
         self._objective, self._tolerance, self._thorough = objective, tolerance, thorough
-        self._values: list[float] = []
+        self.values: list[float] = []
         self.gap = math.inf  # as a fraction of the objective
         self.remaining = math.inf  # a guess at the passes still needed
         self.polished = False
@@ -31,11 +32,11 @@ class Judge:
         if value <= 1e-20 * objective.blank_value:  # a perfect fit: no fraction of 0 can be reached
             self.gap = 0.0
             return Stop.CONVERGED
-        self._values.append(value)
+        self.values.append(value)
         self.gap = self._estimate(abs(decrease) / value, curvature)
         # One more Newton step, which needs no pass, squares the gap.
         self.polished = self.gap <= (_NEARLY_POLISHED if curvature.is_hessian_at(point) else _POLISHED)
-        if self._thorough and not self.polished and len(self._values) < 100:
+        if self._thorough and not self.polished and len(self.values) < 100:
             return None
         if (self.polished or self.gap <= self._tolerance) and self._is_balanced(point) and self._is_level(point, curvature):
             return Stop.CONVERGED
@@ -47,9 +48,9 @@ class Judge:
         return Stop.CONVERGED if self.gap <= max(self._tolerance, 1e-10) and self._is_balanced(point) else Stop.STALLED
 
     def _estimate(self, decrease: float, curvature: Curvature) -> float:
-        values = self._values
+        values = self.values
         # Progress over the last quarter of the run and the one before, continued as a geometric series.
-        window, tail = max(3, len(values) // 4), math.inf
+        window, tail = max(3, len(values) // (6 if curvature.form >= Form.BLOCKS else 4)), math.inf
         self.remaining = math.inf
         if len(values) > 2 * window:
             recent, earlier = values[-1 - window] - values[-1], values[-1 - 2 * window] - values[-1 - window]

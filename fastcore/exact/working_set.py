@@ -15,7 +15,7 @@ FIRST = 64
 NEAR = 0.6  # columns whose slope is this near to their penalty may well cross it
 LOOSE = 1e-2
 GROWTH = 1.0
-SPARSE_FIRST = 8
+SPARSE_FIRST = 10
 DEBUG = False
 
 
@@ -49,7 +49,7 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None,
         settled = not missing or (missing <= room and solution.coef.any())
         earlier, chosen = chosen, np.union1d(chosen, added)
         if solution.hint is not None:
-            solution.hint = Hint(None, solution.hint.secants.widened(chosen.searchsorted(earlier), len(chosen)))
+            solution.hint = Hint(None, solution.hint.secants.widened(chosen.searchsorted(earlier), len(chosen)), solution.hint.values)
         narrow = problem.after(solution)._replace(tolerance=problem.tolerance if settled else max(problem.tolerance, LOOSE))
         solution = _solve_on(chosen, sums, narrow, solution, thorough and settled)
     solution.stop = Stop.ITERATIONS

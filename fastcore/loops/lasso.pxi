@@ -5,7 +5,7 @@ from scipy.linalg.cython_blas cimport daxpy
 from scipy.linalg.cython_lapack cimport dgesv, dposv
 
 cdef enum:
-    MOST_ROUNDS = 50
+    MOST_ROUNDS = 20
 
 
 def gather_blocks(
@@ -73,6 +73,7 @@ cdef class Lasso:
     cdef double* x
     cdef double* slope
     cdef double* echo
+    cdef double damping  # of a jump, as a fraction of the diagonal
     # Scratch for `jump`
     cdef double* solved  # (1 + rank) × count: the face's solutions for the gradient and for V
     cdef double* face_block
@@ -103,14 +104,15 @@ cdef class Lasso:
     cdef double* doubles(self, int64_t count) except NULL:
         return <double*>self.arena.take(count * sizeof(double))
 
-    def minimise(self, double accuracy, bint wary):
+    def minimise(self, double accuracy, double doubt):
         """Stops once it seems to lack less than the fraction `accuracy` of its gain. Descent that crawls looks finished,
-        so if `wary`, only a direct solve is believed.
+        so a total gain below `doubt` is believed only after a direct solve with next to no damping.
         """
         cdef Crew crew = hire(1)
-        cdef double gain = 0, gained = 0
-        cdef bint settled, whole = False
+        cdef double gain = 0, gained = 0, length
+        cdef bint settled = False, proven = False
         cdef int64_t _, sweeps = 3 + self.rank // 2 + self.largest // 40  # they cost about as much as a jump
+        self.damping = 1e-4
         with nogil:
             for _ in range(MOST_ROUNDS):
                 for _ in range(sweeps):
@@ -119,12 +121,17 @@ cdef class Lasso:
                     settled = not gain > 0.03 * accuracy * gained
                     if settled:
                         break
-                if settled and (whole or not wary):
+                if settled and (proven or gained >= doubt):
                     break
-                gain = self.jump(&whole)
+                if gained < doubt and settled:
+                    self.damping = 0
+                gain = self.jump(&length)
                 gained += gain
-                if gain <= 0.1 * accuracy * gained and (whole or not wary) and settled:
+                proven = self.damping < 1e-9 and (length == 1 or gain <= accuracy * gained)
+                if gain <= accuracy * gained and (proven or gained >= doubt):
                     break
+                # Along a nearly flat direction, an undamped jump is cut short by the first weight to reach zero.
+                self.damping = 1e-3 * self.damping if length == 1 else min(max(30 * self.damping, 1e-5), 1e-2)
                 look_for_signals(&crew)
 
     cdef double sweep(self) noexcept nogil:
@@ -146,8 +153,8 @@ cdef class Lasso:
                 line += size
         return gain
 
-    cdef double jump(self, bint* whole) noexcept nogil:
-        """Moves towards the minimum with x's signs, and returns the gain. `whole` tells if no weight reached zero."""
+    cdef double jump(self, double* reached) noexcept nogil:
+        """Moves towards the minimum with x's signs. Returns the gain, and tells the part of the way that it `reached`."""
         cdef int64_t i
         cdef double gain, nearest = 1, length = 1
         cdef double* direction = self.solved
@@ -157,7 +164,7 @@ cdef class Lasso:
                 nearest = min(nearest, -self.x[i] / direction[i])
         while not (gain := self.try_move(length)) > 0 and length > nearest:  # up to the nearest zero, it is sure to gain
             length = nearest if length < 0.01 else max(nearest, 0.4 * length)
-        whole[0] = nearest == 1 or not gain > 0
+        reached[0] = length
         if not gain > 0:
             return 0
         add_multiple(self.x, 1, self.move, self.count)
@@ -224,6 +231,7 @@ cdef class Lasso:
             at = first + self.face[i]
             for j in range(i, count):
                 self.face_block[i * count + j] = block[self.face[i] * size + self.face[j]]
+            self.face_block[i * count + i] *= 1 + self.damping
             self.face_sides[i] = -self.gradient[at] - copysign(self.thresholds[at], self.x[at])
             for side in range(1, sides):
                 self.face_sides[side * count + i] = self.V[at * self.rank + side - 1]
