@@ -113,7 +113,10 @@ def plot_regions(
         aspect="auto",
         interpolation="nearest",
     )
-    dots = [ax.scatter(*X[y == label].T, s=14, color=colour) for label, colour in zip(classes, colours, strict=True)]
+    dots = [
+        ax.scatter(X[y == label, 0], X[y == label, 1], s=14, color=colour)
+        for label, colour in zip(classes, colours, strict=True)
+    ]
     _legend(ax, dots, classes)
     return ax
 
@@ -145,14 +148,15 @@ def plot_sheet(training: Training) -> Figure:
     """All the plots that apply, of the model that was judged."""
     estimator, names = training.judged.estimator, training.judged.encoding.feature_names()
     evaluation, (X, y) = training.test or training.train, training.sample
+    axis_names = [name + " (scaled)" * training.judged.encoding.is_standardised for name in names[:2]]
     plots: list[tuple[Any, Callable[..., Axes]]] = [
-        (estimator.history_.get("loss"), partial(plot_loss, estimator)),
+        (not hasattr(estimator, "C_") and estimator.history_.get("loss"), partial(plot_loss, estimator)),
         (evaluation.confusion is not None, partial(plot_confusion, evaluation)),
         (evaluation.has_probabilities, partial(plot_calibration, evaluation)),
         (True, partial(plot_weights, estimator, names)),
         (
             len(names) == 2 and len(evaluation.classes) <= FEW_CLASSES,
-            partial(plot_regions, estimator, X, estimator.classes_[y], names),
+            partial(plot_regions, estimator, X, estimator.classes_[y], axis_names),
         ),
         (hasattr(estimator, "C_"), partial(plot_validation_curve, estimator)),
         (hasattr(estimator, "C_"), partial(plot_path, estimator, names)),

@@ -28,7 +28,7 @@ class ClassWeight(click.ParamType):
         if value == "balanced":
             return value
         pairs = value.items() if isinstance(value, dict) else (pair.rpartition("=")[::2] for pair in value.split(","))
-        return {label: click.FLOAT.convert(str(weight), param, ctx) for label, weight in pairs}
+        return {label: click.FLOAT(weight, param, ctx) for label, weight in pairs}
 
 
 def _group(*options: Callable[..., Any]) -> Callable[..., Any]:

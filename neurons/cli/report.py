@@ -8,7 +8,7 @@ import click
 import numpy as np
 from rich.cells import cell_len
 
-from ..encoding.parts import Categories, Numbers
+from ..encoding.parts import Categories
 from ..errors import counted, listed, printable
 from ..workflow.evaluation import Evaluation
 from ..workflow.model import Model
@@ -157,7 +157,7 @@ def _show_classes(evaluation: Evaluation, subject: str) -> None:
 
 def _show_weights(model: Model, count: int) -> None:
     strongest, outputs = model.strongest_weights(count), model.outputs
-    scaled = any(isinstance(part, Numbers) and part.standardise for part in model.encoding.parts)
+    scaled = model.encoding.is_standardised
     title = ("Weights" if count >= model.encoding.width else "Strongest weights") + " (numbers standardised)" * scaled
     if len(outputs) <= CLASSES_ACROSS:
         rows = [*strongest, ("(intercept)", model.estimator.intercept_)]

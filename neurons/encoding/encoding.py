@@ -36,11 +36,15 @@ class Encoding:
         groups = (part.columns if isinstance(part, Numbers) else [vars(part)["column"]] for part in self.parts)
         return [name for group in groups for name in group]
 
+    @property
+    def is_standardised(self) -> bool:
+        return any(isinstance(part, Numbers) and part.standardise for part in self.parts)
+
     def feature_names(self) -> list[str]:
         return [name for part in self.parts for name in part.names()]
 
     def transform(self, batch: Batch, dtype: DTypeLike = np.float64) -> Any:
-        blocks = [part.transform(batch) for part in self.parts]
+        blocks: list[Any] = [part.transform(batch) for part in self.parts]
         if self.is_sparse:
             blocks = [
                 (block if sparse.issparse(block) else _as_csr(block)).astype(dtype, copy=False) for block in blocks

@@ -49,6 +49,10 @@ def find_classes(tally: Tally, target: str, as_given: bool, sample: Batch) -> Cl
     vouch = f" If these are the classes, pass --categorical {quoted(target)}."
     if _is_continuous(np.array(list(numbers.values())), len(labels), counts):
         raise _not_classes(target, f"looks continuous, with {len(labels):,} different values", sample, vouch)
+    words = np.array([not _is_number(label) for label in values.to_pylist()])
+    if counts[words].sum() == 1 and len(numbers) > 1 and counts.sum() > FEW_VALUES:  # such as a row of units
+        stray = quoted(values[words.argmax()].as_py())
+        raise InputError(f"The target {quoted(target)} holds numbers, but one row has {stray}. Mend that row.{vouch}")
     if twins := look_alikes(labels):
         raise InputError(
             f"The target {quoted(target)} has both {quoted(twins[0])} and {quoted(twins[1])}. Spell them alike.{vouch}"

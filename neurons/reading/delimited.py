@@ -49,6 +49,7 @@ class DelimitedFile(DataFile):
         if not self._has_rows:
             return
         positions = {name: at for at, name in enumerate(self.names)}
+        rows, total_row = 0, None
         # Arrow takes a quotation mark after a space for text.
         for columns in self._split_slowly() if self.layout.dialect["skipinitialspace"] else self._split():
             # Only a quote that is never closed can swallow rows, and it leaves line breaks in a cell.
@@ -57,6 +58,11 @@ class DelimitedFile(DataFile):
             blank = _blank_rows(columns, len(columns[0]))
             chosen = [columns[positions[name]] for name in names]
             yield [column.filter(~blank) for column in chosen] if blank.any() else chosen, None
+            if len(first_cells := columns[0].filter(~blank)):
+                rows += len(first_cells)
+                total_row = rows - 1 if _ends_in_total(first_cells) else None
+        if total_row:
+            raise InputError(f"{self.place(total_row)}: the last row is a total, not a case. Delete it.")
 
     def place(self, row: int) -> str:
         line, _ = next(islice(self._rows(strict=False), row, None))
@@ -122,6 +128,12 @@ class DelimitedFile(DataFile):
             raise InputError(f"{self.path}, line {line}: a quotation mark is not closed where its cell ends.") from None
         except UnicodeError:
             raise self.undecodable() from None
+
+
+def _ends_in_total(first_cells: pa.Array) -> bool:
+    last = first_cells[-1]
+    is_total = last.as_py().strip(" :").casefold() in ("total", "totals", "grand total", "sum", "합계")
+    return is_total and pc.equal(first_cells, last).true_count == 1
 
 
 def _has_line_break(column: pa.Array) -> bool:

@@ -56,7 +56,7 @@ def find_layout(sample: str, complete: bool, options: ReadOptions, expected: Seq
         lines_above_data = rows[top + 1].lines_above if top + 1 < len(rows) else len(sample)
     else:
         # Above data, only a lone cell is a title. Anything else is a row, to be read or refused.
-        top = next((at for at, row in enumerate(rows[:top]) if len(row.cells) > 1), top)
+        top = next((at for at, row in enumerate(rows[:top]) if row.filled > 1 or len(row.cells) == width), top)
         header, lines_above_data = [""] * width, rows[top].lines_above
         body.append(rows[top].cells)
     while len(header) > 1 and not header[-1] and not any(any(cells[len(header) - 1 :]) for cells in body):

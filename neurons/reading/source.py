@@ -5,9 +5,11 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +74,7 @@ class Source:
         for file, own in zip(self.files, own_names, strict=True):
             start = 0
             with _naming(file.path):
-                for columns, matrix in file.read(own):
+                for columns, matrix in _read_ahead(file.read(own)):
                     count = len(columns[0]) if matrix is None else matrix.shape[0]
                     if count:
                         yield Batch(
@@ -81,10 +83,19 @@ class Source:
                     start += count
 
 
+def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
+    """Parses the next run of rows while the caller works on this one. The parsers release the GIL."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(next, items, None)
+            yield item
+
+
 def expand(paths: Paths) -> list[Path]:
     """A name that exists is taken as it is, and any other as a glob."""
     found: list[Path] = []
-    for pattern in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for pattern in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
         matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
         if not matches:
             raise InputError(f"{pattern}: no such file.")

@@ -35,7 +35,7 @@ class SvmlightFile(DataFile):
                 if (repeats := np.diff(matrix.indptr) != lengths).any():
                     raise InputError(f"{self.path}, line {line_numbers[repeats.argmax()]}: an index occurs twice.")
             yield [pa.array(labels, from_pandas=True) for _ in names], matrix
-            first_line += np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n"))
+            first_line += int(np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n")))
 
     def _runs_of_lines(self) -> Iterator[bytes]:
         try:

@@ -144,7 +144,7 @@ def _estimator(kind: str, values: dict[str, Any]) -> Any:
     coef, intercept, classes = estimator.coef_, estimator.intercept_, estimator.classes_
     _require(coef.ndim == 2 and coef.size > 0 and coef.dtype.char in "fd" and intercept.shape == (len(coef),))
     _require(classes.ndim == 1 and len(classes) in (max(len(coef), 2), len(coef) if estimator.multilabel_ else None))
-    _require(np.isfinite(coef).all() and np.isfinite(intercept).all())
+    _require(intercept.dtype.char in "fd" and np.isfinite(coef).all() and np.isfinite(intercept).all())
     _require(estimator.n_jobs is None or (type(estimator.n_jobs) is int and estimator.n_jobs != 0))
     estimator.n_features_in_ = coef.shape[1]
     return estimator
@@ -167,7 +167,9 @@ def _is_a(value: Any, kind: Any) -> bool:
     if get_origin(kind) is list:
         return isinstance(value, list) and all(isinstance(item, get_args(kind)[0]) for item in value)
     if kind is np.ndarray:
-        return isinstance(value, np.ndarray) and bool(np.isfinite(value).all())
+        return (
+            isinstance(value, np.ndarray) and value.dtype in (np.float64, np.int64) and bool(np.isfinite(value).all())
+        )
     return kind is Any or isinstance(value, kind) or (type(value) is int and isinstance(0.0, kind))
 
 
