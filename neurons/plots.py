@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
 from .errors import InputError, printable
-from .estimators.cross_validation import mean_scores
+from .estimators.folds import mean_scores
 from .storage.output import FilePath, write_atomically
 from .workflow.evaluation import Evaluation
 from .workflow.training import Training
@@ -121,18 +121,6 @@ def plot_regions(
     return ax
 
 
-def plot_path(search: Any, feature_names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """How the largest weights of a `LogisticRegressionCV` grow with C, at the chosen `l1_ratio`."""
-    ax = _axes(ax, "Coefficient path", "C", "weight")
-    order = np.argsort(search.Cs_)
-    path = search.coef_path_[list(search.l1_ratios_).index(search.l1_ratio_)][order]
-    strongest = np.argsort(-np.abs(path).max(axis=(0, 1)))[:FEW_CLASSES]
-    lines = ax.semilogx(search.Cs_[order], path[:, np.abs(path[-1]).argmax(axis=0)[strongest], strongest])
-    ax.axvline(search.C_, color="grey", linestyle="--")
-    _legend(ax, lines, _names(search, feature_names, search.path_features_[strongest]))
-    return ax
-
-
 def plot_validation_curve(search: Any, ax: Axes | None = None) -> Axes:
     """A `LogisticRegressionCV`'s mean score for each C."""
     ax = _axes(ax, f"Cross-validation chose C = {search.C_:.3g}", "C", "mean score (higher is better)")
@@ -159,7 +147,6 @@ def plot_sheet(training: Training) -> Figure:
             partial(plot_regions, estimator, X, estimator.classes_[y], axis_names),
         ),
         (hasattr(estimator, "C_"), partial(plot_validation_curve, estimator)),
-        (hasattr(estimator, "C_"), partial(plot_path, estimator, names)),
     ]
     chosen = [plot for applies, plot in plots if applies]
     rows = (len(chosen) + 1) // 2

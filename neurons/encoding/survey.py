@@ -25,6 +25,8 @@ class Dataset:
 
 
 def survey(source: Source, choices: Choices, progress: Callable[[str], None] = lambda _: None) -> Dataset:
+    if source.kind == "table" and len(source.names) == 1:
+        raise InputError(f"{source.title} has only one column. Pass --separator or --format if it should have more.")
     choices = choices.resolved(source)
     target = str(choices.target)
     names = [name for name in source.names if name not in choices.drop]
@@ -57,10 +59,7 @@ def survey(source: Source, choices: Choices, progress: Callable[[str], None] = l
 
     roles = assign_roles(profiles.values(), choices, batches)
     if source.kind == "table" and not (roles.numbers or roles.categories or roles.texts):
-        if roles.dropped:
-            advice = f"{listed(roles.dropped)} left out. Use --text COLUMN for free text, or --keep COLUMN"
-        else:
-            advice = "it has only one. If its cells are not separated by , ; | or tabs, pass --separator or --format"
+        advice = f"{listed(roles.dropped)} left out. Use --text COLUMN for free text, or --keep COLUMN"
         raise InputError(f"{source.title} has no column to learn from: {advice}.")
     y = ArraySpool(np.int16)
     for batch in batches:

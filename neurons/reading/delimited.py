@@ -18,6 +18,7 @@ from .layout import find_layout
 
 MAX_ROW_BYTES = 2 << 20
 MAX_COLUMNS = 50_000
+_TOO_LONG = f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
 
 
 class DelimitedFile(DataFile):
@@ -49,24 +50,41 @@ class DelimitedFile(DataFile):
         if not self._has_rows:
             return
         positions = {name: at for at, name in enumerate(self.names)}
-        rows, total_row = 0, None
+        rows, blanks, total_row = 0, 0, None
         # Arrow takes a quotation mark after a space for text.
         for columns in self._split_slowly() if self.layout.dialect["skipinitialspace"] else self._split():
             # Only a quote that is never closed can swallow rows, and it leaves line breaks in a cell.
             if any(map(_has_line_break, columns)) or not _blank_rows(columns[len(self.names) :], len(columns[0])).all():
                 self._check()
-            blank = _blank_rows(columns, len(columns[0]))
+            # A table of one column writes a missing value as "", and that is a row.
+            blank = _blank_rows(columns, len(columns[0])) & (self.layout.width > 1)
+            blanks += int(blank.sum())
             chosen = [columns[positions[name]] for name in names]
+            if (repeat := self._repeated_header(columns)) is not None:
+                raise InputError(f"{self.place(rows + int((~blank[:repeat]).sum()))}: the header is repeated.")
             yield [column.filter(~blank) for column in chosen] if blank.any() else chosen, None
             if len(first_cells := columns[0].filter(~blank)):
                 rows += len(first_cells)
                 total_row = rows - 1 if _ends_in_total(first_cells) else None
+        if blanks and (note := f"Skipped {counted(blanks, 'row')} of empty cells in {self.path}.") not in self.notes:
+            self.notes.append(note)
         if total_row:
             raise InputError(f"{self.place(total_row)}: the last row is a total, not a case. Delete it.")
 
     def place(self, row: int) -> str:
         line, _ = next(islice(self._rows(strict=False), row, None))
         return f"{self.path}, line {line}"
+
+    def _repeated_header(self, columns: list[pa.Array]) -> int | None:
+        """As where files were joined end to end. An unnamed first column is not compared."""
+        if not self.has_header or len(self.names) < 2:
+            return None
+        same = np.ones(len(columns[0]), bool)
+        for name, column in list(zip(self.names, columns, strict=False))[self.names[0] == "unnamed" :]:
+            same &= flags(pc.equal(column, name))
+            if not same.any():
+                return None
+        return int(same.argmax()) if any(name.isidentifier() for name in self.names) else None
 
     def _split(self) -> Iterator[list[pa.Array]]:
         layout = self.layout
@@ -95,8 +113,7 @@ class DelimitedFile(DataFile):
                     yield pa.concat_batches(blocks).columns
         except (pa.ArrowInvalid, UnicodeError) as error:
             self._check()
-            too_long = f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
-            raise InputError(f"{self.path}: {too_long if 'straddl' in str(error) else error}") from None
+            raise InputError(f"{self.path}: {_TOO_LONG if 'straddl' in str(error) else error}") from None
 
     def _split_slowly(self) -> Iterator[list[pa.Array]]:
         rows = (cells for _, cells in self._rows(strict=False))
@@ -116,7 +133,7 @@ class DelimitedFile(DataFile):
             with open_text(self.path, self.options.encoding, newline="") as text:
                 reader = csv.reader(islice(text, layout.lines_above_data, None), strict=strict, **layout.dialect)
                 for cells in reader:
-                    if "".join(cells).strip():
+                    if "".join(cells).strip() or len(cells) == layout.width == 1:
                         if len(cells) != layout.width or "".join(cells[len(self.names) :]).strip():
                             raise InputError(
                                 f"{self.path}, line {line}: this row has {counted(len(cells), 'cell')}, but the table "
@@ -124,7 +141,9 @@ class DelimitedFile(DataFile):
                             )
                         yield line, cells
                     line = first_line + reader.line_num
-        except csv.Error:
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise InputError(f"{self.path}, line {line}: {_TOO_LONG}, or a quotation mark is not closed.") from None
             raise InputError(f"{self.path}, line {line}: a quotation mark is not closed where its cell ends.") from None
         except UnicodeError:
             raise self.undecodable() from None

@@ -42,7 +42,7 @@ class Layout:
 
 def find_layout(sample: str, complete: bool, options: ReadOptions, expected: Sequence[str]) -> Layout:
     """`sample` is the file's start, or all of it if `complete`. `expected` are column names to look out for."""
-    dialect, rows = _split(sample, complete, options.separator)
+    dialect, rows = _split(sample, complete, options.separator or _no_separator(sample, expected))
     width = _usual_width(rows)
     rows = rows[: MAX_TITLE_ROWS + SAMPLE_CELLS // width]
     top = _first_full_row(rows, width)
@@ -64,6 +64,13 @@ def find_layout(sample: str, complete: bool, options: ReadOptions, expected: Seq
     names = unique_names(header) if has_header else positional_names(len(header))
     decimal = options.decimal or _decimal_mark(body, dialect["delimiter"])
     return Layout(dialect, width, names, has_header, top, lines_above_data, decimal)
+
+
+def _no_separator(sample: str, expected: Sequence[str]) -> str | None:
+    """Under a header of one expected name, commas are text or decimal marks. Returns a separator that never occurs."""
+    first, *below = sample.lstrip()[:10_000].splitlines()[:4] or [""]
+    is_title = any(first.strip() in re.split(f'[{SEPARATORS}"]', line) for line in below)
+    return "\x1f" if first.strip() in expected and not is_title else None
 
 
 def _split(sample: str, complete: bool, separator: str | None) -> tuple[dict[str, Any], list[Row]]:

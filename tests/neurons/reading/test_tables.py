@@ -72,6 +72,7 @@ def test_other_encodings(read, encoding):
         ("", "empty"),
         (CLEAN + "\n1,Oslo\n", "line 27: this row has 2 cells"),
         (CLEAN + '1,Oslo,"a\n2,Oslo,b\n', "line 26: a quotation mark"),
+        (CLEAN + CLEAN, "line 26: the header is repeated"),
         (CLEAN + "Total,,a\n", "line 26: the last row is a total"),
         (CLEAN.replace("\n", ",\n").encode() + b"1,Oslo,a,\n" * 600 + b"1,Oslo,a,b\n", "line 626"),
         ("x;y\n1.500;a\n950;b\n", "--decimal"),
@@ -79,7 +80,7 @@ def test_other_encodings(read, encoding):
         (gzip.compress(CLEAN.encode())[:-20], "cannot be read"),
         (CLEAN.encode() * 400 + b"1,\xe9,a\n", "--encoding"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_faults_are_named(read, content, message):
     with pytest.raises(InputError, match=message):
@@ -113,3 +114,14 @@ def test_parquet_and_globs(tmp_path):
     assert source.names == ["size", "town"]
     np.testing.assert_array_equal(np.concatenate([batch.numbers("size") for batch in source.batches()]), SIZES)
     assert [town for batch in source.batches() for town in words(batch, "town")] == TOWNS
+
+
+def test_one_expected_column_keeps_its_commas_and_its_missing_cells(tmp_path):
+    (tmp_path / "one.csv").write_text('x\n1,5\n""\n2,5\n')
+    (batch,) = Source(tmp_path / "one.csv", expected=["x", "y"]).batches()
+    np.testing.assert_array_equal(batch.numbers("x"), [1.5, np.nan, 2.5])
+
+
+def test_rows_of_empty_cells_are_counted(read):
+    (batch,) = read(CLEAN + ",,\n" * 2)
+    assert len(batch) == 24 and "2 rows of empty cells" in batch.file.notes[0]
