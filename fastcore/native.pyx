@@ -6,7 +6,7 @@ from cython cimport floating
 from libc.math cimport INFINITY, M_PI, copysign, cos, exp2, fabs, isfinite, log, log1p, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 import os
 

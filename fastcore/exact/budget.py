@@ -29,6 +29,7 @@ DRIFT = 1.02
 CHEAP = 2
 REST = 1e-3
 POWER = 1
+HOPE = 1
 CALM = 0.9
 
 
@@ -97,7 +98,7 @@ class Budget:
             return present.form
         drifted = present.value > DRIFT * value or self._since_made > 10 * self._pass + 2 * cost
         due = self._since_made >= (RENEW_WHOLE * cost if present.whole else RENEW * cost + RENEW_POOR * self._pass)
-        return present.form if drifted and due and remaining * self._pass > cost else Form.NONE
+        return present.form if drifted and due and HOPE * remaining * self._pass > cost else Form.NONE
 
     def is_cheap(self, form: Form) -> bool:
         return self._offers[form][0] <= 3 * self._pass

@@ -15,8 +15,8 @@ from .secants import Secants
 _NEAR = 0.9  # a zero weight whose slope is further below its penalty is left out of the model
 
 
-def proximal_step(point: Point, l1: np.ndarray, curvature: Curvature, secants: Secants, accuracy: float, doubt: float) -> np.ndarray:
-    """`accuracy` is the share of the model's decrease that may be missed. A decrease below `doubt` is double-checked."""
+def proximal_step(point: Point, l1: np.ndarray, curvature: Curvature, secants: Secants, accuracy: float) -> np.ndarray:
+    """`accuracy` is the share of the model's decrease that may be missed."""
     w, g = point.parameters.ravel(), point.gradient
     movable = (np.abs(g) >= _NEAR * l1).ravel() | (w != 0)
     if len(secants):
@@ -34,7 +34,7 @@ def proximal_step(point: Point, l1: np.ndarray, curvature: Curvature, secants: S
             else:
                 U = V = None
         x = w[chosen]
-        Lasso(x, g.take(chosen), l1[chosen % len(l1)], diagonal, blocks, bounds, U, V).minimise(accuracy, doubt)
+        Lasso(x, g.take(chosen), l1[chosen % len(l1)], diagonal, blocks, bounds, U, V).minimise(accuracy)
         target[chosen] = x
     return (target - w).reshape(g.shape)
 

@@ -43,7 +43,7 @@ def minimise(sums: Sums, problem: Problem, start: Solution | None, *, thorough: 
 class _Descent:
     def __init__(self, objective: Objective, problem: Problem, thorough: bool) -> None:
         self.objective, self.problem, self.thorough = objective, problem, thorough
-        self.budget, self.judge = Budget(objective, thorough), Judge(objective, problem.tolerance, thorough)
+        self.budget, self.judge = Budget(objective, thorough), Judge(objective, problem, thorough)
         self.unrest = 1.0  # the last step's expected gain, as a fraction of the objective
         self.secants = Secants(objective.shape, MEMORY if objective.l1 is None else L1_MEMORY)
 
@@ -63,7 +63,7 @@ class _Descent:
             stop = self.judge.verdict(point, decrease, curvature)
             TRACE.append((point.value, abs(decrease) / point.value, int(curvature.form), curvature.whole, curvature.value))
             if DEBUG:
-                print(f"{len(objectives)} {point.value:.7f} {decrease / point.value:.0e} {self.judge.gap:.0e} {curvature.form.name[0] if curvature.value == point.value else ''}", end="\n" if stop else " | ")
+                print(f"{len(objectives)} {point.value:.7f} {decrease / point.value:.0e} {self.judge.gap:.0e} {self.judge.bound:.0e} {curvature.form.name[0] if curvature.value == point.value else ''}", end="\n" if stop else " | ")
             if stop or len(objectives) >= problem.max_iterations:
                 break
             self.unrest = abs(decrease) / point.value
@@ -98,8 +98,7 @@ class _Descent:
             step = -self.secants.solve(curvature, point.gradient)
             return step, -np.vdot(step, point.gradient)
         accuracy = min(ROUGH, FINE * self.unrest**0.5) if curvature.whole else ROUGH
-        doubt = self.problem.tolerance * point.value * curvature.whole  # such a decrease may end the fit
-        step = proximal_step(point, l1, curvature, self.secants, accuracy, doubt)
+        step = proximal_step(point, l1, curvature, self.secants, accuracy)
         growth = (np.abs(point.parameters + step) - np.abs(point.parameters)).dot(l1).sum()
         return step, -np.vdot(step, point.gradient) - growth
 

@@ -17,6 +17,7 @@ _DUAL_BYTES = 512 << 20
 _MOST_DUAL_EFFECT = 3e4  # of a row's dual on its own score: the epochs needed grow with it
 _MOST_KERNEL_ROWS = 4096
 WIDE = 25
+COARSE_TOL = 3e-3
 COARSE = 16
 COARSE_ROWS = 40
 
@@ -105,7 +106,7 @@ def _coarse_start(sums: LocalSums, problem: Problem) -> Solution | None:
     sample = LocalSums(data.subset(picked, weights), sums.threads)
     sample.moments = sums.moments
     # A sample is more easily separated, so it gets at least the penalty of C = 1 on standardised columns.
-    rough = Problem(problem.loss, problem.l2 * every**0.5, problem.l1, problem.fit_intercept, 3e-3, 30, problem.factor)
+    rough = Problem(problem.loss, problem.l2 * every**0.5, problem.l1, problem.fit_intercept, COARSE_TOL, 30, problem.factor, rough=True)
     return minimise(sample, rough, None)
 
 

@@ -7,22 +7,25 @@ import numpy as np
 from ..native import Form
 from .curvature import Curvature
 from .objective import Objective, Point
-from .problem import Stop
+from .problem import Problem, Stop
 
 CLASS_TOTAL_ERROR = 0.005  # half of the 1% that we promise
 _POLISHED = 1e-17
 _NEARLY_POLISHED = 1e-11
 SAFETY = 3.0
+STALE = 5
+SLACK = 60
+L1_SHARE = 0.1
 
 
 class Judge:
-    def __init__(self, objective: Objective, tolerance: float, thorough: bool) -> None:
-        self._objective, self._tolerance, self._thorough = objective, tolerance, thorough
+    def __init__(self, objective: Objective, problem: Problem, thorough: bool) -> None:
+        self._objective, self._tolerance, self._thorough, self._rough = objective, problem.tolerance, thorough, problem.rough
         self.values: list[float] = []
         self.gap = math.inf  # as a fraction of the objective
         self.remaining = math.inf  # a guess at the passes still needed
         self.polished = False
-        self._decrease = 0.0
+        self._decrease = self.bound = 0.0
 
     def verdict(self, point: Point, decrease: float, curvature: Curvature) -> Stop | None:
         """`decrease` is twice what the quadratic model expects to gain."""
@@ -33,12 +36,12 @@ class Judge:
             self.gap = 0.0
             return Stop.CONVERGED
         self.values.append(value)
-        self.gap = self._estimate(abs(decrease) / value, curvature)
+        self.gap = self._estimate(point, abs(decrease) / value, curvature)
         # One more Newton step, which needs no pass, squares the gap.
         self.polished = self.gap <= (_NEARLY_POLISHED if curvature.is_hessian_at(point) else _POLISHED)
         if self._thorough and not self.polished and len(self.values) < 100:
             return None
-        if (self.polished or self.gap <= self._tolerance) and self._is_balanced(point) and self._is_level(point, curvature):
+        if (self.polished or self.gap <= self._tolerance) and (self._rough or (self._is_balanced(point) and self._is_level(point, curvature))):
             return Stop.CONVERGED
         return None
 
@@ -47,25 +50,63 @@ class Judge:
         self.gap = min(self.gap, 1e3 * abs(decrease) / point.value)
         return Stop.CONVERGED if self.gap <= max(self._tolerance, 1e-10) and self._is_balanced(point) else Stop.STALLED
 
-    def _estimate(self, decrease: float, curvature: Curvature) -> float:
-        values = self.values
-        # Progress over the last quarter of the run and the one before, continued as a geometric series.
-        window, tail = max(3, len(values) // (6 if curvature.form >= Form.BLOCKS else 4)), math.inf
-        self.remaining = math.inf
-        if len(values) > 2 * window:
-            recent, earlier = values[-1 - window] - values[-1], values[-1 - 2 * window] - values[-1 - window]
-            if recent < earlier:
-                ratio = max(recent / earlier, 1e-3)
-                tail = max(SAFETY * ratio / (1 - ratio), 0.5) * max(recent, 0) / values[-1]
-                self.remaining = window * math.log(self._tolerance / (tail + 1e-300) + 1e-300) / math.log(ratio)
-        pace, self._decrease = decrease / (self._decrease + 1e-300), decrease
+    def _estimate(self, point: Point, decrease: float, curvature: Curvature) -> float:
+        earlier, self._decrease = self._decrease, decrease
+        pace = decrease / (earlier + 1e-300)
         if curvature.whole:
             # The Newton decrement: the gap is half of it for a parabola, and all of it on an exponential tail.
-            fresh = curvature.value == values[-1]
-            if fresh or (pace < 0.3 and (self._objective.loss.quadratic or curvature.value < 1.02 * values[-1])):
-                self.remaining = min(self.remaining, 1 + math.log10(decrease / (self._tolerance + _POLISHED) + 1))
-                return (2 if fresh else 4) * decrease
-        return 0.0 if decrease < 1e-24 else max(tail, 4 * decrease)
+            self.remaining = 1 + math.log10(decrease / (self._tolerance + _POLISHED) + 1)
+            if curvature.value == point.value:
+                return 2 * decrease / (max(1 - pace, 0.1) if earlier else 0.5)
+            if pace < 0.3 and (self._objective.loss.quadratic or curvature.value < 1.02 * point.value):
+                return 4 * max(decrease, 0.05 * earlier)
+        if decrease < 1e-24:
+            return 0.0
+        gap = max(self._tail(6 if curvature.form >= Form.BLOCKS else 4), 4 * decrease)
+        if curvature.whole:  # out of date, and slow: a fresh one would tell
+            self.remaining = max(self.remaining, len(self.values))
+            return gap if self._rough else STALE * gap
+        if self._rough or 4 * decrease > self._tolerance:
+            return gap
+        self.bound = ridge = self._ridge_bound(point, curvature)
+        if gap > self._tolerance:
+            return min(gap, ridge)
+        # A poor curvature may hide a direction in which progress has yet to begin. Only the penalty rules that out.
+        self.remaining = math.inf
+        return max(gap, min(min(ridge, self._lasso_bound(point)) / SLACK, 1e3 * gap))
+
+    def _tail(self, parts: int) -> float:
+        """Progress over the last two parts of the run, continued as a geometric series."""
+        values, window = self.values, max(3, len(self.values) // parts)
+        self.remaining = math.inf
+        if len(values) <= 2 * window:
+            return math.inf
+        recent, earlier = values[-1 - window] - values[-1], values[-1 - 2 * window] - values[-1 - window]
+        if not recent < earlier:
+            return math.inf
+        ratio = max(recent / earlier, 1e-3)
+        tail = max(SAFETY * ratio / (1 - ratio), 0.5) * max(recent, 0) / values[-1]
+        self.remaining = window * math.log(self._tolerance / (tail + 1e-300) + 1e-300) / math.log(ratio)
+        return tail
+
+    def _ridge_bound(self, point: Point, curvature: Curvature) -> float:
+        """The duality gap that an L2 penalty gives, with room for the intercepts. It is safe, but mostly far too high."""
+        objective = self._objective
+        l2, squares = objective.l2[: objective.features], objective.slope(point) ** 2
+        if not l2.all():
+            return math.inf
+        bound = 0.75 * (squares[:, : objective.features] @ (1 / l2)).sum()
+        if objective.fit_intercept:
+            bound += 10 * objective.sums.total_weight * (squares[:, -1] / (curvature.bends + 1e-300)).sum()
+        return float(bound / point.value)
+
+    def _lasso_bound(self, point: Point) -> float:
+        """Scaling the gradient into the L1 ball costs a share of the penalty, which falls only as the gap's root."""
+        l1 = self._objective.l1
+        if l1 is None or not l1.any():
+            return math.inf
+        share = np.max(np.abs(self._objective.slope(point)).max(axis=0)[l1 > 0] / l1[l1 > 0])
+        return float(L1_SHARE * share * share * (1 - point.loss / point.value))
 
     def _separates(self, point: Point) -> bool:
         """A row on the wrong side loses at least log 2."""

@@ -50,7 +50,9 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None,
         earlier, chosen = chosen, np.union1d(chosen, added)
         if solution.hint is not None:
             solution.hint = Hint(None, solution.hint.secants.widened(chosen.searchsorted(earlier), len(chosen)), solution.hint.values)
-        narrow = problem.after(solution)._replace(tolerance=problem.tolerance if settled else max(problem.tolerance, LOOSE))
+        narrow = problem.after(solution)
+        if not settled:
+            narrow = narrow._replace(tolerance=LOOSE, rough=True)
         solution = _solve_on(chosen, sums, narrow, solution, thorough and settled)
     solution.stop = Stop.ITERATIONS
     return solution

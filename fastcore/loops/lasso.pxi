@@ -1,11 +1,11 @@
-# The minimum of a quadratic plus an L1 penalty. Coordinate descent finds which weights are zero. Where correlated
-# columns make it crawl, a direct solve finishes the others.
+# The minimum of a quadratic plus an L1 penalty. Coordinate descent finds which weights are zero. Correlated columns
+# make it crawl, so a direct solve finishes the others, one block at a time.
 
-from scipy.linalg.cython_blas cimport daxpy
-from scipy.linalg.cython_lapack cimport dgesv, dposv
+from scipy.linalg.cython_blas cimport daxpy, dgemm, drot, dtrsv
+from scipy.linalg.cython_lapack cimport dpotrf
 
 cdef enum:
-    MOST_ROUNDS = 20
+    MOST_ROUNDS = 30
 
 
 def gather_blocks(
@@ -73,17 +73,15 @@ cdef class Lasso:
     cdef double* x
     cdef double* slope
     cdef double* echo
-    cdef double damping  # of a jump, as a fraction of the diagonal
+    cdef bint changed  # a sweep has changed some weight's sign, or made it zero or not
     # Scratch for `jump`
-    cdef double* solved  # (1 + rank) × count: the face's solutions for the gradient and for V
-    cdef double* face_block
-    cdef double* face_sides
-    cdef double* inner
+    cdef int* face  # the block's weights that are free to move
+    cdef double* factor
+    cdef double* descent
+    cdef double* direction
+    cdef double* start
     cdef double* gradient
-    cdef double* move
-    cdef double* pushed
-    cdef int* face
-    cdef int* pivots
+    cdef double* thin  # the face's rows of U, and of V
 
     def __init__(self, x, slope, thresholds, diagonal, blocks, bounds, U, V):
         cdef int64_t b
@@ -94,152 +92,141 @@ cdef class Lasso:
         self.count, self.block_count = len(x), len(bounds) - 1
         for b in range(self.block_count):
             self.largest = max(self.largest, self.bounds[b + 1] - self.bounds[b])
-        cdef int64_t sides = 1 + self.rank
-        self.echo, self.inner = self.doubles(2 * sides), self.doubles(sides * sides)
-        self.solved, self.gradient = self.doubles(sides * self.count), self.doubles(3 * self.count)
-        self.move, self.pushed = self.gradient + self.count, self.gradient + 2 * self.count
-        self.face_block, self.face_sides = self.doubles(self.largest * self.largest), self.doubles(sides * self.largest)
-        self.face, self.pivots = <int*>self.doubles(self.largest), <int*>self.doubles(sides)
+        cdef int64_t size = self.largest
+        self.echo, self.factor, self.thin = self.doubles(self.rank), self.doubles(size * size), self.doubles(2 * size * self.rank)
+        self.descent, self.direction, self.start = self.doubles(size), self.doubles(size), self.doubles(size)
+        self.gradient, self.face = self.doubles(size), <int*>self.doubles(size)
 
     cdef double* doubles(self, int64_t count) except NULL:
         return <double*>self.arena.take(count * sizeof(double))
 
-    def minimise(self, double accuracy, double doubt):
-        """Stops once it seems to lack less than the fraction `accuracy` of its gain. Descent that crawls looks finished,
-        so a total gain below `doubt` is believed only after a direct solve with next to no damping.
-        """
+    def minimise(self, double accuracy):
+        """Stops once a round adds less than the fraction `accuracy` to the gain."""
         cdef Crew crew = hire(1)
-        cdef double gain = 0, gained = 0, length
-        cdef bint settled = False, proven = False
-        cdef int64_t _, sweeps = 3 + self.rank // 2 + self.largest // 40  # they cost about as much as a jump
-        self.damping = 1e-4
+        cdef double gain, gained = 0, earlier
+        cdef int64_t turn, sweep, b, size, sweeps = 4 + self.largest // 50 if self.largest > 1 else 5
+        cdef const double* block
         with nogil:
-            for _ in range(MOST_ROUNDS):
-                for _ in range(sweeps):
+            for turn in range(MOST_ROUNDS):
+                earlier, self.changed = gained, False
+                for sweep in range(sweeps):
                     gain = self.sweep()
                     gained += gain
-                    settled = not gain > 0.03 * accuracy * gained
-                    if settled:
+                    if not gain > 0.1 * accuracy * gained:
                         break
-                if settled and (proven or gained >= doubt):
+                if turn and not self.changed and gained - earlier <= accuracy * gained:
                     break
-                if gained < doubt and settled:
-                    self.damping = 0
-                gain = self.jump(&length)
-                gained += gain
-                proven = self.damping < 1e-9 and (length == 1 or gain <= accuracy * gained)
-                if gain <= accuracy * gained and (proven or gained >= doubt):
+                block = self.blocks
+                for b in range(self.block_count if self.largest > 1 else 0):
+                    size = self.bounds[b + 1] - self.bounds[b]
+                    gained += self.jump(block, self.bounds[b], size)
+                    block += size * size
+                    look_for_signals(&crew)
+                if not gained - earlier > accuracy * gained:
                     break
-                # Along a nearly flat direction, an undamped jump is cut short by the first weight to reach zero.
-                self.damping = 1e-3 * self.damping if length == 1 else min(max(30 * self.damping, 1e-5), 1e-2)
-                look_for_signals(&crew)
+
+    cdef inline double gradient_at(self, int64_t i) noexcept nogil:
+        return self.slope[i] + paired_dot(self.V + i * self.rank, self.echo, self.rank)
+
+    cdef inline void shift(self, int64_t i, double move, const double* line, int64_t first, int64_t size) noexcept nogil:
+        """Notes in the gradient that weight i, whose row of its block is `line`, has moved."""
+        add_multiple(self.slope + first, move, line, size)
+        add_multiple(self.echo, move, self.U + i * self.rank, self.rank)
 
     cdef double sweep(self) noexcept nogil:
         cdef int64_t b, i, first, size
         cdef const double* line = self.blocks
-        cdef double g, target, move, threshold, gain = 0
+        cdef double x, g, target, move, threshold, gain = 0
         for b in range(self.block_count):
             first, size = self.bounds[b], self.bounds[b + 1] - self.bounds[b]
             for i in range(first, first + size):
-                g, threshold = self.slope[i] + paired_dot(self.V + i * self.rank, self.echo, self.rank), self.thresholds[i]
-                target = self.x[i] * self.diagonal[i] - g
+                x, g, threshold = self.x[i], self.gradient_at(i), self.thresholds[i]
+                target = x * self.diagonal[i] - g
                 target = (target - min(max(target, -threshold), threshold)) / self.diagonal[i]
-                move = target - self.x[i]
+                move = target - x
                 if move != 0:
-                    gain -= move * (g + 0.5 * self.diagonal[i] * move) + threshold * (fabs(target) - fabs(self.x[i]))
+                    gain -= move * (g + 0.5 * self.diagonal[i] * move) + threshold * (fabs(target) - fabs(x))
+                    self.changed |= target * x <= 0
                     self.x[i] = target
-                    add_multiple(self.slope + first, move, line, size)
-                    add_multiple(self.echo, move, self.U + i * self.rank, self.rank)
+                    self.shift(i, move, line, first, size)
                 line += size
         return gain
 
-    cdef double jump(self, double* reached) noexcept nogil:
-        """Moves towards the minimum with x's signs. Returns the gain, and tells the part of the way that it `reached`."""
-        cdef int64_t i
-        cdef double gain, nearest = 1, length = 1
-        cdef double* direction = self.solved
-        self.solve_face()
-        for i in range(self.count):
-            if self.thresholds[i] > 0 and direction[i] * self.x[i] < 0:
-                nearest = min(nearest, -self.x[i] / direction[i])
-        while not (gain := self.try_move(length)) > 0 and length > nearest:  # up to the nearest zero, it is sure to gain
-            length = nearest if length < 0.01 else max(nearest, 0.4 * length)
-        reached[0] = length
-        if not gain > 0:
-            return 0
-        add_multiple(self.x, 1, self.move, self.count)
-        add_multiple(self.slope, 1, self.pushed, self.count)
-        add_multiple(self.echo, 1, self.echo + self.rank, self.rank)
-        return gain
-
-    cdef double try_move(self, double length) noexcept nogil:
-        """The gain from a step along the direction, on which weights stop at zero."""
-        cdef int64_t b, i, first, size
-        cdef const double* line = self.blocks
-        cdef double* echoed = self.echo + self.rank
-        cdef double x, move, bent, gain = 0
-        memset(self.pushed, 0, self.count * sizeof(double))
-        memset(echoed, 0, self.rank * sizeof(double))
-        for b in range(self.block_count):
-            first, size = self.bounds[b], self.bounds[b + 1] - self.bounds[b]
-            for i in range(first, first + size):
-                x, move = self.x[i], length * self.solved[i]
-                if self.thresholds[i] > 0 and move * x < 0 and fabs(move) >= fabs(x) * (1 - 1e-12):
-                    move = -x
-                self.move[i] = move
-                if move != 0:
-                    add_multiple(self.pushed + first, move, line, size)
-                    add_multiple(echoed, move, self.U + i * self.rank, self.rank)
-                line += size
-        for i in range(self.count):
-            x, move = self.x[i], self.move[i]
-            bent = self.pushed[i] + paired_dot(self.V + i * self.rank, echoed, self.rank)
-            gain -= move * (self.gradient[i] + 0.5 * bent) + self.thresholds[i] * (fabs(x + move) - fabs(x))
-        return gain
-
-    cdef void solve_face(self) noexcept nogil:
-        """Puts the Newton direction on the weights that are not zero into `solved`, by Woodbury's identity."""
-        cdef int64_t b, i, side
-        cdef const double* block = self.blocks
-        cdef int info, one = 1, rank = self.rank
-        for i in range(self.count):
-            self.gradient[i] = self.slope[i] + paired_dot(self.V + i * rank, self.echo, rank)
-        memset(self.solved, 0, (1 + rank) * self.count * sizeof(double))
-        for b in range(self.block_count):
-            self.solve_block(block, self.bounds[b], self.bounds[b + 1] - self.bounds[b])
-            block += (self.bounds[b + 1] - self.bounds[b]) * (self.bounds[b + 1] - self.bounds[b])
-        if not rank:
-            return
-        memset(self.inner, 0, (1 + rank) * rank * sizeof(double))  # Uᵀ solved, by columns
-        for side in range(1 + rank):
-            for i in range(self.count):
-                if self.solved[side * self.count + i] != 0:
-                    add_multiple(self.inner + side * rank, self.solved[side * self.count + i], self.U + i * rank, rank)
-        for i in range(rank):
-            self.inner[(1 + i) * rank + i] += 1
-        dgesv(&rank, &one, self.inner + rank, &rank, self.pivots, self.inner, &rank, &info)
-        for side in range(0 if info else rank):
-            add_multiple(self.solved, -self.inner[side], self.solved + (1 + side) * self.count, self.count)
-
-    cdef void solve_block(self, const double* block, int64_t first, int64_t size) noexcept nogil:
-        cdef int i, j, side, info = 0, count = 0, sides = 1 + self.rank
-        cdef int64_t at
+    cdef double jump(self, const double* block, int64_t first, int size) noexcept nogil:
+        """Goes to the minimum over a block's non-zero weights, with their signs. One that reaches zero on the way stays
+        there, and the rest go on without it. Returns the gain.
+        """
+        cdef double* x = self.x + first
+        cdef const double* thresholds = self.thresholds + first
+        cdef int i, j, blocking, one = 1, count = 0
+        cdef double length, move, gain = 0
         for i in range(size):
-            self.face[count] = i
-            count += self.x[first + i] != 0 or self.thresholds[first + i] == 0
+            self.start[i], self.gradient[i], self.face[count] = x[i], self.gradient_at(first + i), i
+            self.descent[count] = -self.gradient[i] - copysign(thresholds[i], x[i])
+            count += x[i] != 0 or thresholds[i] == 0
+        cdef int stride = count
+        if count < 2 or not self.factorise(block, first, size, count):
+            return 0
+        while count:
+            memcpy(self.direction, self.descent, count * sizeof(double))
+            dtrsv(b"L", b"N", b"N", &count, self.factor, &stride, self.direction, &one)
+            dtrsv(b"L", b"T", b"N", &count, self.factor, &stride, self.direction, &one)
+            length, blocking = 1, -1
+            for j in range(count):
+                i = self.face[j]
+                if thresholds[i] > 0 and -self.direction[j] * length * copysign(1, self.start[i]) > fabs(x[i]):
+                    length, blocking = fabs(x[i] / self.direction[j]), j
+            for j in range(count):
+                x[self.face[j]] += length * self.direction[j]
+                self.descent[j] *= 1 - length
+            if blocking < 0:
+                break
+            x[self.face[blocking]] = 0
+            self.drop(blocking, count, stride)
+            count -= 1
+        for i in range(size):
+            if x[i] != self.start[i]:
+                self.shift(first + i, x[i] - self.start[i], block + i * size, first, size)
+        for i in range(size):
+            move = x[i] - self.start[i]
+            gain -= 0.5 * move * (self.gradient[i] + self.gradient_at(first + i)) + thresholds[i] * (fabs(x[i]) - fabs(self.start[i]))
+        return gain
+
+    cdef bint factorise(self, const double* block, int64_t first, int size, int count) noexcept nogil:
+        cdef int i, j, info, rank = self.rank
+        cdef double one = 1, damping = 1e-13
+        cdef double* thin_V = self.thin + count * rank
         for i in range(count):
-            at = first + self.face[i]
-            for j in range(i, count):
-                self.face_block[i * count + j] = block[self.face[i] * size + self.face[j]]
-            self.face_block[i * count + i] *= 1 + self.damping
-            self.face_sides[i] = -self.gradient[at] - copysign(self.thresholds[at], self.x[at])
-            for side in range(1, sides):
-                self.face_sides[side * count + i] = self.V[at * self.rank + side - 1]
-        if count == 1:
-            for side in range(sides):
-                self.face_sides[side] /= self.face_block[0]
-        elif count:
-            dposv(b"L", &count, &sides, self.face_block, &count, self.face_sides, &count, &info)
-        for side in range(0 if info else sides):
+            memcpy(self.thin + i * rank, self.U + (first + self.face[i]) * rank, rank * sizeof(double))
+            memcpy(thin_V + i * rank, self.V + (first + self.face[i]) * rank, rank * sizeof(double))
+        while damping < 1:
             for i in range(count):
-                self.solved[side * self.count + first + self.face[i]] = self.face_sides[side * count + i]
+                for j in range(i, count):
+                    self.factor[i * count + j] = block[self.face[i] * size + self.face[j]]
+            if rank:
+                dgemm(b"T", b"N", &count, &count, &rank, &one, self.thin, &rank, thin_V, &rank, &one, self.factor, &count)
+            for i in range(count):
+                self.factor[i * count + i] *= 1 + damping
+            dpotrf(b"L", &count, self.factor, &count, &info)
+            if not info:
+                return True
+            damping *= 1000
+        return False
+
+    cdef void drop(self, int place, int count, int stride) noexcept nogil:
+        """Takes a weight off the face, and its row and column out of the factor, by plane rotations."""
+        cdef double* L = self.factor
+        cdef double* spill = L + place * stride  # its column, which the later ones absorb
+        cdef double* column
+        cdef double norm, cosine, sine
+        cdef int j, rest, one = 1
+        for j in range(place + 1, count):
+            column, rest = L + j * stride, count - j
+            norm = sqrt(column[j] * column[j] + spill[j] * spill[j])
+            cosine, sine = column[j] / norm, spill[j] / norm
+            drot(&rest, column + j, &one, spill + j, &one, &cosine, &sine)
+        for j in range(place):
+            memmove(L + j * stride + place, L + j * stride + place + 1, (count - 1 - place) * sizeof(double))
+        for j in range(place, count - 1):
+            memcpy(L + j * stride + j, L + (j + 1) * stride + j + 1, (count - 1 - j) * sizeof(double))
+            self.face[j], self.descent[j] = self.face[j + 1], self.descent[j + 1]
