@@ -13,7 +13,11 @@ FOLDERS = {"neurons": "neurons", "neurons.fastcore": "fastcore", "neurons.bench"
 CHECKED = bool(os.environ.get("NEURONS_BOUNDS_CHECKS"))  # for fuzzing
 
 extensions = [
-    Extension(f"neurons.fastcore.{source.stem}", [str(source)], extra_compile_args=["-O3", "-g0", "-ffp-contract=off"])
+    Extension(
+        f"neurons.fastcore.{source.stem}",
+        [str(source)],
+        extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"],
+    )
     for source in sorted(Path("fastcore").glob("*.pyx"))
 ]
 

@@ -3,21 +3,18 @@
 if __name__ == "fastcore":
     raise ImportError("This folder is installed as `neurons.fastcore`: import it by that name.")
 
+from .columns import Moments
 from .data import Data, NotFiniteError
-from .exact import Evaluation, Frame, LocalSums, Problem, Request, Solution, Stop, Sums, solve, solve_sums
-from .columns import ColumnTally, Moments
+from .exact.coarse import coarse_problem, coarse_stride, thinned
 from .exact.degeneracy import CollinearError, DegenerateError, SeparableError
 from .exact.information import maximum_likelihood
+from .exact.problem import Problem, Solution, Stop
+from .exact.solve import solve, solve_sums
+from .exact.sums import Evaluation, Frame, LocalSums, Request
 from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
-from .minibatch import Run, Settings, Stopping, Trainer
-from .native import Answer, is_finite, is_sound
-from .prediction import mean_loss, predict, require_finite
+from .minibatch.settings import Settings, Stopping
+from .minibatch.trainer import Trainer
+from .native import Answer, is_sound
+from .prediction import mean_loss, predict, require_finite, weighty
 from .svmlight import parse_svmlight
 from .threads import serial_blas
-
-__all__ = [
-    "ADALINE", "LOGISTIC", "PERCEPTRON", "SOFTMAX", "Answer", "ColumnTally", "Data", "Evaluation", "Frame", "LocalSums",
-    "Loss", "Moments", "NotFiniteError", "Problem", "Request", "Run", "Settings", "Solution", "Stop", "Stopping", "Sums",
-    "Trainer", "is_finite", "is_sound", "mean_loss", "predict", "require_finite", "serial_blas", "solve", "solve_sums",
-    "CollinearError", "DegenerateError", "SeparableError", "maximum_likelihood", "parse_svmlight",
-]  # fmt: skip

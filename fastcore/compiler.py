@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _lock = threading.Lock()
-_engines = []  # each owns the memory of one loaded kernel
+_engines: list[object] = []  # each owns the memory of one loaded kernel
 
 # A child must not inherit a compilation that is half done.
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -99,11 +99,11 @@ def _write(file: Path, content: bytes) -> None:
 def _compile(name: str, specialisation: tuple[object, ...]) -> bytes:
     """The kernel's symbol, a newline, and its object code."""
     module, factory = name.split(".")
-    compiled = getattr(import_module(f".kernels.{module}", __package__), factory)(*specialisation)
-    if re.search(r"^declare [^@]*@(?!llvm\.|mem)", compiled.inspect_llvm(), re.MULTILINE):
-        raise RuntimeError(f"The kernel {name} can raise or allocate, and so could not run without Numba's runtime.")
-    _, _, (code, _) = compiled._library.serialize_using_object_code()  # what Numba's own cache stores
-    return compiled.native_name.encode() + b"\n" + code
+    (compiled,) = getattr(import_module(f".kernels.{module}", __package__), factory)(*specialisation).overloads.values()
+    if re.search(r"^declare [^@]*@(?!llvm\.|mem)", compiled.library.get_llvm_str(), re.MULTILINE):
+        raise RuntimeError(f"The kernel {name} calls into Numba's runtime, which a later process will not have.")
+    _, _, (code, _) = compiled.library.serialize_using_object_code()  # what Numba's own cache stores
+    return compiled.fndesc.mangled_name.encode() + b"\n" + code
 
 
 def _load(content: bytes) -> int:

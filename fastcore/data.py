@@ -24,7 +24,12 @@ class Data:
     __slots__ = ("X", "count", "outputs", "rows", "targets", "total_weight", "weights")
 
     def __init__(
-        self, X: Any, targets: np.ndarray, outputs: int, weights: np.ndarray | None = None, rows: np.ndarray | None = None
+        self,
+        X: Any,
+        targets: np.ndarray,
+        outputs: int,
+        weights: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
     ) -> None:
         self.X, self.targets, self.outputs, self.weights, self.rows = X, targets, outputs, weights, rows
         self.count: int = X.shape[0] if rows is None else len(rows)
@@ -66,5 +71,7 @@ class Data:
         """Σ weight · target, for each output."""
         targets = self.own_targets()
         if targets.ndim == 2:
-            return targets.sum(axis=0, dtype=float) if self.weights is None else np.einsum("i,ik", self.weights, targets)
+            return (
+                targets.sum(axis=0, dtype=float) if self.weights is None else np.einsum("i,ik", self.weights, targets)
+            )
         return np.bincount(targets, self.weights, max(self.outputs, 2))[-self.outputs :].astype(float)

@@ -96,6 +96,13 @@ class Plan:
         grid = weights[:bias].reshape(-1, stride)
         return (grid.T if self.sparse else grid)[:outputs, : self.features], weights[bias : bias + outputs]
 
+    def laid_out(self, coef: np.ndarray, intercept: np.ndarray, dtype: str | None = None) -> np.ndarray:
+        """A flat buffer that holds these."""
+        weights = self.zeros(dtype)
+        own_coef, own_intercept = self.views(weights)
+        own_coef[...], own_intercept[...] = coef, intercept
+        return weights
+
     def per_feature(self, values: np.ndarray | float, intercept: float = 0.0) -> np.ndarray:
         """A value for each feature, padded for the kernels and followed by the value for the intercepts."""
         outputs, _, stride, _, _, _ = self.geometry
@@ -118,7 +125,9 @@ class Plan:
 
     def _backward(self, squared: bool) -> int:
         if self.sparse:
-            return self._sparse_kernel("backward", self._output_lanes, self._tile_outputs // self._output_lanes, squared)
+            return self._sparse_kernel(
+                "backward", self._output_lanes, self._tile_outputs // self._output_lanes, squared
+            )
         lanes = min(self._lanes, 1 << self.features.bit_length() - 1)
         vectors = -(-self.features // lanes)
         width = self._tile_depth if vectors > 4 else min(1 << (vectors - 1).bit_length(), self._tile_depth)
@@ -153,7 +162,9 @@ class Plan:
 
     def loss(self, name: str, *, soft: bool = False, curved: bool = False) -> int:
         # Two of the CPU's vectors at once, since `exp` is one long chain of waits.
-        return kernel("losses.kernel", name, self.dtype, 1 if self.one_row else min(2 * self._lanes, _LOSS_LANES), soft, curved)
+        return kernel(
+            "losses.kernel", name, self.dtype, 1 if self.one_row else min(2 * self._lanes, _LOSS_LANES), soft, curved
+        )
 
     def update(self, rule: str) -> int:
         return kernel("rules.update", rule, self.dtype, self._output_lanes if self.sparse else self._lanes, self.sparse)

@@ -41,9 +41,7 @@ def predict(
 def mean_loss(data: Data, loss: Loss, coef: np.ndarray, intercept: np.ndarray, threads: int) -> float:
     """The weighted mean of the rows' losses."""
     plan = plan_for(data.X, data.outputs, precise=_needs_float64(data.X, intercept))
-    weights = plan.zeros()
-    for view, values in zip(plan.views(weights), (coef, intercept), strict=True):
-        view[...] = values
+    weights = plan.laid_out(coef, intercept)
     total = Sweep(data, plan, plan.loss(loss.name, soft=data.soft), threads, differentiate=False).total_loss(weights)
     if not np.isfinite(total):
         raise NotFiniteError
@@ -57,6 +55,14 @@ def require_finite(X: Any, rows: np.ndarray | None = None) -> None:
         predict(X, np.zeros((1, X.shape[1])), np.zeros(1), Answer.SCORES, lambda: 1, rows=rows)
     elif not is_finite(values):
         raise NotFiniteError
+
+
+def weighty(data: Data) -> Data:
+    """The rows that have any weight. No pass will meet the others, so they are checked here."""
+    if data.weights is None or data.weights.all():
+        return data
+    require_finite(data.X, data.subset(np.flatnonzero(data.weights == 0)).rows)
+    return data.subset(np.flatnonzero(data.weights))
 
 
 def _needs_float64(X: Any, intercept: np.ndarray) -> bool:

@@ -35,7 +35,7 @@ def softmax(Z: Array, Y: Array) -> tuple[Array, Array]:
 def objective(
     loss: Loss, X: Array, Y: Array, W: Array, b: Array, weights: Array, l2: Array | float = 0, l1: Array | float = 0
 ) -> float:
-    """What every solver minimises. `l2` and `l1` are alpha · (1 − l1_ratio) and alpha · l1_ratio, or one per feature."""
+    """What every solver minimises. `l2` and `l1` are alpha · (1 − l1_ratio) and alpha · l1_ratio, or arrays of them."""
     return weights @ loss(X @ W.T + b, Y)[0] / weights.sum() + np.sum(l1 * np.abs(W) + l2 * W**2 / 2)
 
 

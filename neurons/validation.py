@@ -20,7 +20,7 @@ _CSR = (sparse.csr_matrix, sparse.csr_array)
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """X as float32 or float64, either CSR or with contiguous rows. `reset` records its columns; else they must match."""
+    """X as float32 or float64, either CSR or with contiguous rows. Its columns must match, unless `reset`."""
     if _is_readable(X) and not hasattr(estimator, "feature_names_in_"):
         if reset:
             estimator.n_features_in_ = X.shape[1]
@@ -59,7 +59,9 @@ def explain_not_finite(estimator: Any, X: Any, name: str = "X") -> None:
         block = values[start : start + step]
         for place in np.argwhere(~np.isfinite(block))[:1]:
             at = start + place[0]
-            row, column = (X.indptr.searchsorted(at, "right") - 1, X.indices[at]) if values.ndim == 1 else (at, place[1])
+            row, column = (
+                (X.indptr.searchsorted(at, "right") - 1, X.indices[at]) if values.ndim == 1 else (at, place[1])
+            )
             names = getattr(estimator, "feature_names_in_", None)
             try:
                 assert_all_finite(block, input_name=name)
@@ -99,9 +101,13 @@ def _require_sound(X: Any) -> None:
     elif X.format in ("csr", "csc", "bsr"):
         shape = np.floor_divide(X.shape, X.blocksize) if X.format == "bsr" else X.shape
         lines, length = shape[::-1] if X.format == "csc" else shape
-        arrays = (X.indices, X.indptr) if _has_plain_indices(X) else (X.indices.astype(np.int64), X.indptr.astype(np.int64))
+        arrays = (
+            (X.indices, X.indptr) if _has_plain_indices(X) else (X.indices.astype(np.int64), X.indptr.astype(np.int64))
+        )
         sound = len(X.indptr) == lines + 1 and is_sound(*arrays, length, min(len(X.indices), len(X.data)))
     else:
         return
     if not sound:
-        raise ValueError(f"X is a damaged sparse matrix: its indices lie outside its shape {X.shape} or its own arrays.")
+        raise ValueError(
+            f"X is a damaged sparse matrix: its indices lie outside its shape {X.shape} or its own arrays."
+        )

@@ -32,7 +32,9 @@ class Curvature:
         self._exact = request.reach is None and not request.blend
         loss = objective.loss
         # Whether M is the Hessian itself, up to sampling and blending, at the point where it was made.
-        self.whole = form is Form.PAIRS or (form is Form.BLOCKS and not loss.coupled) or (form is Form.SHARED and loss.quadratic)
+        self.whole = (
+            form is Form.PAIRS or (form is Form.BLOCKS and not loss.coupled) or (form is Form.SHARED and loss.quadratic)
+        )
         if form is Form.DIAGONAL:
             return
         if form is Form.PAIRS:

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from ..data import Data, NotFiniteError
 from ..losses import Loss
 from ..native import Answer, Form, assemble_softmax
-from ..prediction import predict, require_finite
+from ..prediction import predict, weighty
 from ..threads import serial_blas
 from .degeneracy import CollinearError, explain_flatness, require_independent, separation_along
 from .objective import Objective
@@ -44,9 +44,7 @@ def maximum_likelihood(
     data: Data, loss: Loss, fit_intercept: bool, start: Solution, threads: int, *, robust: bool
 ) -> Estimate:
     """A row's weight counts its repeats. Raises a `DegenerateError` where there is no unique, finite estimate."""
-    if data.weights is not None and not data.weights.all():
-        require_finite(data.X)
-        data = data.subset(np.flatnonzero(data.weights))
+    data = weighty(data)
     problem = Problem(loss, 0.0, 0.0, fit_intercept, tolerance=1e-14, max_iterations=300)
     with serial_blas(), np.errstate(all="ignore"):
         likelihood = _Likelihood(data, problem, threads)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import NotFiniteError
-from ..native import Form
+from ..native import Form, is_finite
 from .budget import Budget
 from .curvature import Curvature, TooCoarseError
 from .lasso import proximal_step
@@ -18,89 +18,97 @@ from .sums import Request, Sums
 
 _PLAIN = Request()
 _TRIALS = 60
-DEBUG = False
-TRACE = []
-MEMORY = 20
-L1_MEMORY = 8
-FINE = 0.3
-ROUGH = 3e-2
-KEEP = 1
+_PAIRS, _L1_PAIRS = 20, 8  # of secants: with L1, each costs far more
+_L1_ACCURACY = 3e-2
 
 
-class Hint(NamedTuple):
-    """What one descent leaves to the next."""
+class Momentum(NamedTuple):
+    """Lets a descent go on where another left off, with the same objective on more columns."""
 
-    curvature: Curvature | None
     secants: Secants
     values: list[float]
 
 
-def minimise(sums: Sums, problem: Problem, start: Solution | None, *, thorough: bool = False) -> Solution:
-    """`thorough` goes on to rounding error."""
-    return _Descent(Objective(sums, problem), problem, thorough).run(start)
+class Hint(NamedTuple):
+    curvature: Curvature  # says which form was worth its cost, and which rows to draw
+    momentum: Momentum
+
+
+def minimise(sums: Sums, problem: Problem, start: Solution | None, momentum: Momentum | None = None) -> Solution:
+    return _Descent(Objective(sums, problem), problem, momentum).run(start)
 
 
 class _Descent:
-    def __init__(self, objective: Objective, problem: Problem, thorough: bool) -> None:
-        self.objective, self.problem, self.thorough = objective, problem, thorough
-        self.budget, self.judge = Budget(objective, thorough), Judge(objective, problem, thorough)
+    def __init__(self, objective: Objective, problem: Problem, momentum: Momentum | None) -> None:
+        self.objective, self.problem, self.budget = objective, problem, Budget(objective)
+        self.secants, values = momentum or (Secants(objective.shape, _PAIRS if objective.l1 is None else _L1_PAIRS), [])
+        self.judge = Judge(objective, problem, values)
         self.unrest = 1.0  # the last step's expected gain, as a fraction of the objective
-        self.secants = Secants(objective.shape, MEMORY if objective.l1 is None else L1_MEMORY)
+        self.objectives: list[float] = []
+        self.losses: list[float] = []
 
     def run(self, start: Solution | None) -> Solution:
-        objective, problem = self.objective, self.problem
-        hint = start.hint.curvature if start and isinstance(start.hint, Hint) else None
-        if start and isinstance(start.hint, Hint) and hint is None:
-            self.secants, self.judge.values = start.hint.secants, start.hint.values[:-1]
-        parameters = objective.blank() if start is None else objective.parameters_of(start.coef, start.intercept)
-        point, curvature = self.curve(parameters, self.budget.first(hint), hint, hint.value if hint else 1)
-        if start is not None and not point.value <= objective.blank_value:
-            point, curvature = self.curve(objective.blank(), curvature.form, None, 1)
-        TRACE.clear()
-        objectives, losses, stop, renewed = [], [], None, True
+        objective, judge = self.objective, self.judge
+        (point, curvature), renewed = self.begin(start), True
         while True:
             step, decrease = self.propose(point, curvature)
-            stop = self.judge.verdict(point, decrease, curvature)
-            TRACE.append((point.value, abs(decrease) / point.value, int(curvature.form), curvature.whole, curvature.value))
-            if DEBUG:
-                print(f"{len(objectives)} {point.value:.7f} {decrease / point.value:.0e} {self.judge.gap:.0e} {self.judge.bound:.0e} {curvature.form.name[0] if curvature.value == point.value else ''}", end="\n" if stop else " | ")
-            if stop or len(objectives) >= problem.max_iterations:
+            stop = judge.verdict(point, decrease, curvature)
+            if stop or len(self.objectives) >= self.problem.max_iterations:
                 break
             self.unrest = abs(decrease) / point.value
-            form = self.budget.next(curvature, point.value, self.judge.remaining)
+            form = self.budget.next(curvature, point.value, judge.remaining)
             reached = self.search(point, step, decrease, form, curvature)
             if reached is None:  # first blame stale curvature, then float32
                 if renewed and not objective.refine():
-                    stop = self.judge.last_word(point, decrease)
+                    stop = judge.last_word(point, decrease)
                     break
                 (point, curvature), renewed = self.curve(point.parameters, curvature.form, curvature, point.value), True
                 continue
             renewed = reached[1] is not curvature
-            if not renewed or reached[1].form <= KEEP:
+            if not renewed or form is Form.DIAGONAL:
                 self.secants.add(reached[0].parameters - point.parameters, reached[0].gradient - point.gradient)
             point, curvature = reached
-            objectives.append(float(point.value))
-            losses.append(point.loss)
-            problem.progress(len(objectives), point.value)
-            if problem.observe:
-                problem.observe(*objective.model_of(point.parameters))
-        coef, intercept = objective.model_of(point.parameters + step if stop is Stop.CONVERGED and self.judge.polished else point.parameters)
-        if not objectives:  # the start was good enough
-            objectives, losses = [float(point.value)], [point.loss]
-            if problem.observe:
-                problem.observe(coef, intercept)
-        return Solution(coef, intercept, stop or Stop.ITERATIONS, self.judge.gap, objectives, losses, Hint(curvature, self.secants, self.judge.values))
+            self.record(point)
+        if not self.objectives and self.problem.max_iterations:  # the start was good enough
+            self.record(point)
+        last = point.parameters + step if stop is Stop.CONVERGED and judge.polished else point.parameters
+        hint = Hint(curvature, Momentum(self.secants, judge.values[:-1]))
+        return Solution(
+            *objective.model_of(last), stop or Stop.ITERATIONS, judge.gap, self.objectives, self.losses, hint
+        )
+
+    def begin(self, start: Solution | None) -> tuple[Point, Curvature]:
+        objective = self.objective
+        earlier = start.hint.curvature if start and start.hint else None
+        form = self.budget.first(earlier)
+        if start is not None:
+            parameters = objective.parameters_of(start.coef, start.intercept)
+            if objective.loss.coupled and objective.l1 is None:  # steps are centred, and so could never do this
+                parameters -= parameters.mean(axis=0)
+            if earlier is None and self.budget.is_sampled(form) and start.coef.any():
+                earlier = self.curve(parameters, Form.DIAGONAL, None, 1)[1]
+            point, curvature = self.curve(parameters, form, earlier, earlier.value if earlier else 1)
+            if point.value <= objective.blank_value:
+                return point, curvature
+        return self.curve(objective.blank(), form, None, 1)
+
+    def record(self, point: Point) -> None:
+        self.objectives.append(point.value)
+        self.losses.append(point.loss)
+        self.problem.progress(len(self.objectives), point.value)
+        if self.problem.observe:
+            self.problem.observe(*self.objective.model_of(point.parameters))
 
     def propose(self, point: Point, curvature: Curvature) -> tuple[np.ndarray, float]:
         """A step, and the decrease that it would bring if the objective were linear: twice what the model expects."""
         l1 = self.objective.l1
         if l1 is None:
             step = -self.secants.solve(curvature, point.gradient)
-            return step, -np.vdot(step, point.gradient)
-        accuracy = min(ROUGH, FINE * self.unrest**0.5) if curvature.whole else ROUGH
+            return step, -float(np.vdot(step, point.gradient))
+        accuracy = min(_L1_ACCURACY, 0.3 * self.unrest**0.5) if curvature.whole else _L1_ACCURACY
         step = proximal_step(point, l1, curvature, self.secants, accuracy)
         growth = (np.abs(point.parameters + step) - np.abs(point.parameters)).dot(l1).sum()
-        return step, -np.vdot(step, point.gradient) - growth
+        return step, -float(np.vdot(step, point.gradient) + growth)
 
     def search(
         self, point: Point, step: np.ndarray, decrease: float, form: Form, curvature: Curvature
@@ -115,16 +123,15 @@ class _Descent:
             trial = objective.at(point.parameters + (step if length == 1 else length * step), request)
             self.budget.note_pass()
             change, hoped = trial.value - point.value, length * decrease
-            if change <= -1e-4 * hoped or (length == 1 and hoped < 30 * noise and self.has_flattened(point, trial, step)):
+            hidden = length == 1 and hoped < 30 * noise and change < 30 * noise
+            if change <= -1e-4 * hoped or (hidden and self.has_flattened(point, trial, step)):
                 if form is Form.NONE:
                     return trial, curvature
                 return self.curve(trial.parameters, form, curvature, trial.value, (trial, request) if along else None)
             if hoped < noise:
                 break
             # The minimum of the parabola through what is known.
-            length *= min(max(hoped / (2 * (change + hoped)), 0.1), 0.5) if np.isfinite(change) else 1e-3
-            if DEBUG:
-                print(f"<{length:.1g}", end=" ")
+            length *= min(max(hoped / (2 * (change + hoped)), 0.1), 0.5) if math.isfinite(change) else 1e-3
         return None
 
     def has_flattened(self, point: Point, trial: Point, step: np.ndarray) -> bool:
@@ -141,17 +148,16 @@ class _Descent:
         summed: tuple[Point, Request] | None = None,
     ) -> tuple[Point, Curvature]:
         """The point, and new curvature there. `summed` holds the sums, if they have been taken."""
+        if form is not Form.DIAGONAL:  # old pairs know more than a diagonal, but would only spoil a Gram matrix
+            self.secants.clear()
         while True:
             if summed is None:
                 request = self.budget.request(form, earlier, value, self.unrest)
                 summed = self.objective.at(parameters, request), request
             try:
-                if not math.isfinite(summed[0].value + summed[0].gradient.sum()):
+                if not (math.isfinite(summed[0].value) and is_finite(summed[0].gradient)):
                     raise NotFiniteError
-                curvature = Curvature(self.objective, *summed)
-                if curvature.form > KEEP:
-                    self.secants.clear()
-                return summed[0], curvature
+                return summed[0], Curvature(self.objective, *summed)
             except (TooCoarseError, NotFiniteError):
                 if not self.objective.refine():
                     raise

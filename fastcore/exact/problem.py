@@ -29,13 +29,15 @@ class Problem(NamedTuple):
     factor: np.ndarray | None = None
     progress: Callable[[int, float], None] = _silent  # told each iteration's number and objective
     observe: Callable[[np.ndarray, np.ndarray], None] | None = None  # shown each iteration's weights and intercepts
+    thorough: bool = False  # go on past the tolerance, to rounding error
     rough: bool = False  # the answer is only a start for another fit, so a guess at its gap will do
 
     def after(self, earlier: "Solution") -> "Problem":
         """What is left once an earlier stage has used some iterations."""
         done, progress = len(earlier.objectives), self.progress
         return self._replace(
-            max_iterations=self.max_iterations - done, progress=lambda iteration, value: progress(done + iteration, value)
+            max_iterations=self.max_iterations - done,
+            progress=lambda iteration, value: progress(done + iteration, value),
         )
 
 

@@ -66,6 +66,9 @@ class Secants:
             steps, changes, ages = self.pairs()
             pair = np.zeros((2, *wider._shape))
             for slot in ages.argsort():
-                pair[0][:, places], pair[1][:, places] = steps[slot].reshape(self._shape), changes[slot].reshape(self._shape)
+                pair[0][:, places], pair[1][:, places] = (
+                    steps[slot].reshape(self._shape),
+                    changes[slot].reshape(self._shape),
+                )
                 wider.add(*pair)
         return wider

@@ -9,88 +9,92 @@ from .curvature import Curvature
 from .objective import Objective, Point
 from .problem import Problem, Stop
 
-CLASS_TOTAL_ERROR = 0.005  # half of the 1% that we promise
+_CLASS_TOTAL_ERROR = 0.005  # half of the 1% that we promise
 _POLISHED = 1e-17
-_NEARLY_POLISHED = 1e-11
-SAFETY = 3.0
-STALE = 5
-SLACK = 60
-L1_SHARE = 0.1
+_NEARLY_POLISHED = 1e-11  # one more Newton step, which needs no pass, squares it
+_POLISHING_STEPS = 100
+_SLACK = 60  # how far a safe bound may exceed the tolerance, if the fit's own pace says that it is done
 
 
 class Judge:
-    def __init__(self, objective: Objective, problem: Problem, thorough: bool) -> None:
-        self._objective, self._tolerance, self._thorough, self._rough = objective, problem.tolerance, thorough, problem.rough
-        self.values: list[float] = []
+    def __init__(self, objective: Objective, problem: Problem, values: list[float]) -> None:
+        self._objective, self._problem, self._tolerance = objective, problem, problem.tolerance
+        self._decrease = 0.0
+        self.values = values  # of the objective so far
         self.gap = math.inf  # as a fraction of the objective
         self.remaining = math.inf  # a guess at the passes still needed
         self.polished = False
-        self._decrease = self.bound = 0.0
 
     def verdict(self, point: Point, decrease: float, curvature: Curvature) -> Stop | None:
         """`decrease` is twice what the quadratic model expects to gain."""
-        objective, value = self._objective, point.value
+        objective, problem = self._objective, self._problem
+        self.values.append(point.value)
         if objective.unpenalised and objective.loss.probabilistic and self._separates(point):
             return Stop.SEPARABLE
-        if value <= 1e-20 * objective.blank_value:  # a perfect fit: no fraction of 0 can be reached
-            self.gap = 0.0
+        if point.value <= 1e-20 * objective.blank_value:  # a perfect fit: no fraction of 0 can be reached
+            self.gap, self.polished = 0.0, False
             return Stop.CONVERGED
-        self.values.append(value)
-        self.gap = self._estimate(point, abs(decrease) / value, curvature)
-        # One more Newton step, which needs no pass, squares the gap.
+        self.gap = self._estimate(point, abs(decrease) / point.value, curvature)
         self.polished = self.gap <= (_NEARLY_POLISHED if curvature.is_hessian_at(point) else _POLISHED)
-        if self._thorough and not self.polished and len(self.values) < 100:
-            return None
-        if (self.polished or self.gap <= self._tolerance) and (self._rough or (self._is_balanced(point) and self._is_level(point, curvature))):
-            return Stop.CONVERGED
+        polishing = problem.thorough and len(self.values) <= min(_POLISHING_STEPS, problem.max_iterations)
+        if self.polished or (self.gap <= self._tolerance and not polishing):
+            if problem.rough or (self._is_balanced(point) and self._is_level(point, curvature)):
+                return Stop.CONVERGED
+            self.remaining = math.inf
+        elif polishing:
+            self.remaining = max(self.remaining, 5)
         return None
 
     def last_word(self, point: Point, decrease: float) -> Stop:
         """When no step lowers the objective, even with fresh curvature and in float64."""
-        self.gap = min(self.gap, 1e3 * abs(decrease) / point.value)
+        self.gap, self.polished = min(self.gap, 1e3 * abs(decrease) / point.value), False
         return Stop.CONVERGED if self.gap <= max(self._tolerance, 1e-10) and self._is_balanced(point) else Stop.STALLED
 
     def _estimate(self, point: Point, decrease: float, curvature: Curvature) -> float:
         earlier, self._decrease = self._decrease, decrease
-        pace = decrease / (earlier + 1e-300)
+        pace, tolerance = decrease / (earlier + 1e-300), self._tolerance
         if curvature.whole:
             # The Newton decrement: the gap is half of it for a parabola, and all of it on an exponential tail.
-            self.remaining = 1 + math.log10(decrease / (self._tolerance + _POLISHED) + 1)
+            self.remaining = 2 + math.log10(decrease / (tolerance + _POLISHED) + 1)
             if curvature.value == point.value:
+                if decrease < 4 * tolerance and pace < 0.1:  # the rule below will do after the next step
+                    self.remaining = 1
                 return 2 * decrease / (max(1 - pace, 0.1) if earlier else 0.5)
             if pace < 0.3 and (self._objective.loss.quadratic or curvature.value < 1.02 * point.value):
                 return 4 * max(decrease, 0.05 * earlier)
         if decrease < 1e-24:
             return 0.0
         gap = max(self._tail(6 if curvature.form >= Form.BLOCKS else 4), 4 * decrease)
+        if self._problem.rough:
+            return gap
         if curvature.whole:  # out of date, and slow: a fresh one would tell
             self.remaining = max(self.remaining, len(self.values))
-            return gap if self._rough else STALE * gap
-        if self._rough or 4 * decrease > self._tolerance:
+            return 5 * gap
+        if 4 * decrease > tolerance:
             return gap
-        self.bound = ridge = self._ridge_bound(point, curvature)
-        if gap > self._tolerance:
-            return min(gap, ridge)
+        bound = self._ridge_bound(point, curvature)
+        if gap > tolerance:
+            return min(gap, bound)
         # A poor curvature may hide a direction in which progress has yet to begin. Only the penalty rules that out.
         self.remaining = math.inf
-        return max(gap, min(min(ridge, self._lasso_bound(point)) / SLACK, 1e3 * gap))
+        return max(gap, min(min(bound, self._lasso_bound(point)) / _SLACK, 1e3 * gap))
 
     def _tail(self, parts: int) -> float:
-        """Progress over the last two parts of the run, continued as a geometric series."""
+        """Three times the progress to come, if that of the run's last two parts goes on as a geometric series."""
         values, window = self.values, max(3, len(self.values) // parts)
         self.remaining = math.inf
         if len(values) <= 2 * window:
             return math.inf
         recent, earlier = values[-1 - window] - values[-1], values[-1 - 2 * window] - values[-1 - window]
-        if not recent < earlier:
+        if not max(recent, 0) < earlier:
             return math.inf
         ratio = max(recent / earlier, 1e-3)
-        tail = max(SAFETY * ratio / (1 - ratio), 0.5) * max(recent, 0) / values[-1]
-        self.remaining = window * math.log(self._tolerance / (tail + 1e-300) + 1e-300) / math.log(ratio)
+        tail = max(3 * ratio / (1 - ratio), 0.5) * max(recent, 0) / values[-1]
+        self.remaining = max(2, window * math.log(self._tolerance / (tail + 1e-300) + 1e-300) / math.log(ratio))
         return tail
 
     def _ridge_bound(self, point: Point, curvature: Curvature) -> float:
-        """The duality gap that an L2 penalty gives, with room for the intercepts. It is safe, but mostly far too high."""
+        """The duality gap that an L2 penalty gives, with room for the intercepts. Safe, but mostly far too high."""
         objective = self._objective
         l2, squares = objective.l2[: objective.features], objective.slope(point) ** 2
         if not l2.all():
@@ -106,7 +110,7 @@ class Judge:
         if l1 is None or not l1.any():
             return math.inf
         share = np.max(np.abs(self._objective.slope(point)).max(axis=0)[l1 > 0] / l1[l1 > 0])
-        return float(L1_SHARE * share * share * (1 - point.loss / point.value))
+        return float(0.1 * share * share * (1 - point.loss / point.value))
 
     def _separates(self, point: Point) -> bool:
         """A row on the wrong side loses at least log 2."""
@@ -136,4 +140,4 @@ class Judge:
 def is_balanced(errors: np.ndarray, shares: np.ndarray) -> bool:
     """Whether each class's predicted share of the weight is off by only a small part of its true share."""
     rarer = np.minimum(shares, 1 - shares)
-    return not np.count_nonzero((np.abs(errors) > CLASS_TOTAL_ERROR * rarer) & (rarer > 1e-14))
+    return not np.count_nonzero((np.abs(errors) > _CLASS_TOTAL_ERROR * rarer) & (rarer > 1e-14))

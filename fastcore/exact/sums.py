@@ -11,7 +11,7 @@ from ..losses import Loss
 from ..native import CurvedSweep, Form
 from ..plan import plan_for
 
-_TALLY_ENTRIES = 1 << 17
+_TALLY_ENTRIES = 1 << 16
 _TALLY_ROWS = 256
 
 
@@ -73,7 +73,9 @@ class LocalSums:
         self.count, self.features, self.outputs = data.count, data.X.shape[1], data.outputs
         self.row_entries, self.sparse, self.single = data.row_entries, data.sparse, data.X.dtype.itemsize == 4
         self.total_weight = data.total_weight
-        self.least_weight = 1.0 if data.weights is None else float(data.weights.min(initial=np.inf, where=data.weights > 0))
+        self.least_weight = (
+            1.0 if data.weights is None else float(data.weights.min(initial=np.inf, where=data.weights > 0))
+        )
         self._frame: Frame | None = None
 
     @cached_property
@@ -89,20 +91,24 @@ class LocalSums:
         if frame is not self._frame:
             shifted = frame.shifted and not self.sparse
             self._plan = plan_for(self.data.X, self.outputs, precise=frame.precise, shifted=shifted)
-            self._sweep = CurvedSweep(self.data, self._plan, frame.loss, frame.centre, frame.fit_intercept, self.threads)
+            self._sweep = CurvedSweep(
+                self.data, self._plan, frame.loss, frame.centre, frame.fit_intercept, self.threads
+            )
             self._frame = frame
         gradient = np.empty(parameters.shape)
         form, reach, bends = request.form, None, np.empty(self.outputs)
         if form is Form.NONE:
-            return Evaluation(self._sweep.evaluate(parameters, gradient, form, 0, None, None, None), gradient, None, None)
+            return Evaluation(
+                self._sweep.evaluate(parameters, gradient, form, 0, None, None, None), gradient, None, None
+            )
         if form is Form.DIAGONAL:
             out = np.empty((self.outputs, self.features))
-            return Evaluation(self._sweep.evaluate(parameters, gradient, form, request.blend, None, out, bends), gradient, out, bends)
+            return Evaluation(
+                self._sweep.evaluate(parameters, gradient, form, request.blend, None, out, bends), gradient, out, bends
+            )
 
         if request.reach is not None:
-            reach = self._plan.zeros()
-            weights, intercepts = self._plan.views(reach)
-            weights[...], intercepts[...] = request.reach[:, :-1], request.reach[:, -1]
+            reach = self._plan.laid_out(request.reach[:, :-1], request.reach[:, -1])
         size, matrices = parameters.shape[1], matrix_count(form, self.outputs)
         parts = 1 if matrices > 4 or self.count * size * size < 2e6 else 2 if size > 256 else 8 // matrices
         out = np.zeros((parts, matrices, size, size), self._plan.dtype)

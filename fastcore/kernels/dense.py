@@ -1,13 +1,28 @@
 """Products with chosen rows of a dense X, vectorised across features.
 
 W is outputs × features and the scores are outputs × rows, both padded to whole tiles. X is not padded, and no
-vector reads past a row's end. `rows` is padded with valid row numbers. Entries are read as x, or x − shift if `shifted`, and then squared if `squared`.
+vector reads past a row's end. `rows` is padded with valid row numbers. Entries are read as x, or x − shift if
+`shifted`, and then squared if `squared`.
 """
 
 from typing import Any
 
 from .jit import c_function, pointer, product, size
-from .simd import Tile, across, along, down, lane_sums, load, load_first, maximum, minimum, prefetch, store, where, zeros
+from .simd import (
+    Tile,
+    across,
+    along,
+    down,
+    lane_sums,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    prefetch,
+    store,
+    where,
+    zeros,
+)
 
 _INDEX = Tile("int64")
 _PANEL = 24576  # the weights that stay in the L2 cache while rows pass

@@ -17,7 +17,7 @@ _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4  # the first has few b
 def _economised(series: list[float], radius: float, terms: int) -> list[float]:
     """A shorter power series that is nearly the best within ±radius."""
     chebyshev = np.polynomial.Polynomial(series).convert((-radius, radius), np.polynomial.Chebyshev)
-    return chebyshev.truncate(terms).convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return list(map(float, chebyshev.truncate(terms).convert(kind=np.polynomial.Polynomial).coef.real))
 
 
 @cache
@@ -30,7 +30,9 @@ def exp_and_log1p(dtype: str) -> tuple[Any, Any]:
     rounder = 1.5 * 2.0**mantissa + bias
     rounder_bits, root_half_bits = np.array([rounder, 0.5**0.5], dtype).view(f"int{info.bits}").tolist()
     single = info.bits == 32
-    exp_series = polynomial([1, 1, *_economised([1 / math.factorial(i) for i in range(2, 20)], _LN2 / 2, 5 if single else 10)])
+    exp_series = polynomial(
+        [1, 1, *_economised([1 / math.factorial(i) for i in range(2, 20)], _LN2 / 2, 5 if single else 10)]
+    )
     atanh_series = polynomial([2 / (2 * i + 1) for i in range(5 if single else 10)])
 
     @inlined

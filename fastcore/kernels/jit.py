@@ -19,7 +19,11 @@ def pointer(dtype: str) -> types.Type:
 
 
 def c_function(*arguments: types.Type) -> Callable[[Callable[..., None]], Any]:
-    return numba.cfunc(types.void(*arguments), **_OPTIONS)
+    """Compiles for a C caller, who must put two arguments of Numba's calling convention first: see `Outcome`.
+
+    `numba.cfunc` would hide them, but its wrapper copies the arguments, which costs as much as a short row.
+    """
+    return numba.njit(types.void(*arguments), no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

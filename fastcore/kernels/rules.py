@@ -42,7 +42,7 @@ def adam(V: Tile) -> Any:
 
 
 def update(name: str, dtype: str, lanes: int, sparse: bool) -> Any:
-    """Steps the listed `lines` of W, and clears their summed gradient dW. A line is a feature if `sparse`, else an output.
+    """Steps the listed `lines` of W, features if `sparse` and else outputs, and clears their summed gradient dW.
 
     The step is taken as if feature j were (x − shift[j]) · scale[j]. `totals` holds each output's Σ gradient, and
     `drift` collects what the shift moves the intercepts by. The penalty on feature j is multiplied by factor[j].
@@ -52,12 +52,22 @@ def update(name: str, dtype: str, lanes: int, sparse: bool) -> Any:
     reals, doubles = pointer(dtype), pointer("float64")
     rule = inlined(globals()[name](V))
 
-    @c_function(reals, reals, reals, reals, pointer("int64"), size, size, size, reals, reals, reals, doubles, reals, doubles)
+    @c_function(
+        reals, reals, reals, reals, pointer("int64"), size, size, size, reals, reals, reals, doubles, reals, doubles
+    )
     def update(
         W: Any, dW: Any, first: Any, second: Any, lines: Any, count: int, stride: int, length: int,
         scale: Any, shift: Any, factor: Any, totals: Any, drift: Any, settings: Any,
     ) -> None:  # fmt: skip
-        step = (settings[0], settings[1], settings[2], settings[3], settings[4], settings[5], settings[6])  # in registers
+        step = (
+            settings[0],
+            settings[1],
+            settings[2],
+            settings[3],
+            settings[4],
+            settings[5],
+            settings[6],
+        )  # in registers
         for i in range(count):
             line, moved = lines[i], zeros(V)
             for place in range(0, length, lanes):

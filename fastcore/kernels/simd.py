@@ -152,7 +152,9 @@ def _choosing(sign: str, a: Any, b: Any) -> Any:
     if isinstance(a, Tile) or isinstance(b, Tile):
         return _broadcast((a, b))(a, b), _cellwise(_extreme(sign))
     # Numba's own `min` and `max` of integers are functions that it would first have to compile.
-    return types.int64(types.int64, types.int64), lambda _, builder, __, ints: _extreme(sign)(builder, types.int64, *ints)
+    return types.int64(types.int64, types.int64), lambda _, builder, __, ints: _extreme(sign)(
+        builder, types.int64, *ints
+    )
 
 
 @intrinsic
@@ -337,11 +339,13 @@ def _sum_lanes(builder: Any, vectors: list[ir.Value], tile: Tile) -> list[ir.Val
     count = len(vectors)
     while count == 1 and lanes > 1:  # with no partner, fold it in halves
         lanes //= 2
-        low, high = (_shuffle(builder, *vectors * 2, range(start, start + lanes)) for start in (0, lanes))
+        low, high = (_shuffle(builder, vectors[0], vectors[0], range(start, start + lanes)) for start in (0, lanes))
         vectors = [builder.fadd(low, high)]
     if lanes == 1:
         return vectors
-    for unit, span in [(1, narrow)] * (narrow.bit_length() - 1) + [(narrow, lanes)] * ((lanes // narrow).bit_length() - 1):
+    for unit, span in [(1, narrow)] * (narrow.bit_length() - 1) + [(narrow, lanes)] * (
+        (lanes // narrow).bit_length() - 1
+    ):
         sides = product(range(0, lanes, span), (0, lanes), range(0, span, 2 * unit), range(unit))
         even = [sum(offsets) for offsets in sides]
         odd = [pick + unit for pick in even]
@@ -377,7 +381,9 @@ def column_sums(_: Any, tile: Any) -> Any:
 
     def generate(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
         cells = cgutils.unpack_tuple(builder, values[0])
-        return cgutils.pack_array(builder, [reduce(builder.fadd, cells[c :: tile.columns]) for c in range(tile.columns)])
+        return cgutils.pack_array(
+            builder, [reduce(builder.fadd, cells[c :: tile.columns]) for c in range(tile.columns)]
+        )
 
     return Tile(tile.dtype, tile.lanes, columns=tile.columns)(tile), generate
 

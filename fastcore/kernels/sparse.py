@@ -33,7 +33,8 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
         for i in range(count):
             start, stop = int64(starts[rows[i]]), int64(starts[rows[i] + 1])
             prefetch(starts, rows[minimum(i + 4 * _LEAD, known - 1)])
-            later = starts[rows[minimum(i + _LEAD, known - 1)]] - start
+            coming = rows[minimum(i + _LEAD, known - 1)]
+            later = starts[coming] - start
             whole = stop - (stop - start) % height
             for k in range(0, outputs, width * lanes):
                 output = k + across(V) * lanes
@@ -42,8 +43,8 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
                     prefetch(X, later + at)
                     prefetch(indices, later + at)
                     if lanes > 1:  # such a W outgrows the cache
-                        coming = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
-                        prefetch(W, coming * w_stride + output)
+                        soon = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
+                        prefetch(W, soon * w_stride + output)
                     x, j = load(ONE, X, at + down(SUMS)), load(_INDEX, indices, at + down(SUMS))
                     sums += (x * x if squared else x) * load(V, W, j * w_stride + output)
                 z = column_sums(sums)
@@ -51,6 +52,9 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
                     last = load(ONE, X, at)
                     z += (last * last if squared else last) * load(V, W, indices[at] * w_stride + output)
                 store(scores, (output + down(LANES)) * z_stride + i, unstack(z * scale + load(V, bias, output)))
+            for at in range(later + whole, starts[coming + 1] + 15, 16):  # the rest of a row that is longer than this
+                prefetch(X, at)
+                prefetch(indices, at)
 
     return forward
 
@@ -61,7 +65,8 @@ def backward(stored: str, index: str, dtype: str, lanes: int, width: int, square
 
     @product(stored, index, dtype)
     def backward(
-        X: Any, indices: Any, starts: Any, _shift: Any, _stride: int, _features: int, rows: Any, count: int, _known: int,
+        X: Any, indices: Any, starts: Any, _shift: Any, _stride: int, _features: int,
+        rows: Any, count: int, _known: int,
         W: Any, w_stride: int, outputs: int, G: Any, g_stride: int, scale: float, _bias: Any, _decay: float,
     ) -> None:  # fmt: skip
         if lanes == 1:
@@ -82,7 +87,17 @@ def pack(stored: str, index: str, dtype: str) -> Any:
     reals, numbers = pointer(dtype), pointer("int64")
 
     @c_function(
-        pointer(stored), pointer(index), pointer(index), size, size, numbers, size, reals, pointer("float64"), reals, size
+        pointer(stored),
+        pointer(index),
+        pointer(index),
+        size,
+        size,
+        numbers,
+        size,
+        reals,
+        pointer("float64"),
+        reals,
+        size,
     )
     def pack(
         X: Any, indices: Any, starts: Any, _stride: int, features: int, rows: Any, count: int,

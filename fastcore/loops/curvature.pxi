@@ -221,15 +221,16 @@ cdef class CurvedSweep(Sweep):
         cdef int i, size = self.columns, stride = self.packed_stride, width = self.layout.W.width
         cdef float single_one = 1
         cdef double one = 1
+        cdef Outcome unused
         self.pack(
-            X.values, X.indices, X.starts, X.stride, X.features, batch.rows, count,
+            &unused, &unused, X.values, X.indices, X.starts, X.stride, X.features, batch.rows, count,
             self.rounded_centre, batch.factors, batch.packed, stride,
         )
         if size > X.features:
             for i in range(count):
                 put(batch.packed, i * stride + X.features, batch.factors[i], width)
         if self.gram != NULL:
-            self.gram(batch.packed, count, size, stride, batch.tiles)
+            self.gram(&unused, &unused, batch.packed, count, size, stride, batch.tiles)
         elif width == 4:
             ssyrk(b"L", b"N", &size, &count, &single_one, <float*>batch.packed, &stride, &single_one, <float*>gram, &size)
         else:

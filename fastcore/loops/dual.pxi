@@ -1,4 +1,13 @@
-# Dual coordinate ascent for an L2 penalty: `exact/dual.py` states the problem.
+# Dual coordinate ascent for an L2 penalty: `exact/dual.py` states the problem and names the state.
+
+cdef double LEAST_VISITS = 0.3  # that a row gets in an epoch, on average
+cdef double MOST_VISITS = 30
+cdef double STEEP = 2.5  # an effect × bend from which a closer estimate of the curvature repays its logarithm
+
+
+cdef struct Note:
+    # About one row. All but the first two are from its last visit.
+    double norm, overlap, loss, gap, need, credit
 
 
 cdef inline double mean_bend(double old, double new, double effect) noexcept nogil:
@@ -20,96 +29,148 @@ cdef class DualEpochs:
     cdef Product forward, backward
     cdef LossKernel loss
     cdef Block block
-    cdef bint coupled, probabilistic
+    cdef bint coupled, probabilistic, visited
     cdef uint64_t random
+    cdef int64_t* order
     cdef Reals weights, offsets
-    cdef double[:, ::1] duals
-    cdef const double[::1] norms, overlaps, anchor
-    cdef double[::1] totals, leans
-    cdef double penalty, stiffness
-    cdef double[:, ::1] notes
+    cdef Reals source  # a model whose gradients the duals are being set to, or NULL
+    cdef Note* notes
+    cdef double* duals
+    cdef double* anchor
+    cdef double* totals
+    cdef double* leans
     cdef double* sums
     cdef double* moves
     cdef double* bends
+    cdef double share, stiffness, negligible
 
     def __init__(self, data, plan, loss, state):
         self.arena, self.held, self.crew = Arena(), (data, state), hire(1)
         self.layout, self.examples = layout_of(data.X, plan), examples_of(data)
         self.forward, self.backward = <Product><uintptr_t>plan.forward, <Product><uintptr_t>plan.backward
-        self.loss = <LossKernel><uintptr_t>plan.loss(loss.name, soft=self.examples.soft != NULL)
+        self.loss = <LossKernel><uintptr_t>plan.loss(loss.name, soft=data.soft)
         self.coupled, self.probabilistic = loss.coupled, loss.probabilistic
-        self.weights, self.duals, self.totals, self.leans = address(state.weights), state.duals, state.totals, state.leans
-        self.norms, self.overlaps, self.anchor = state.norms, state.overlaps, state.anchor
-        self.penalty, self.stiffness, self.notes = state.penalty, state.stiffness, state.notes
+        self.weights, self.duals, self.notes = address(state.weights), <double*>address(state.duals), <Note*>address(state.notes)
+        self.anchor, self.totals = <double*>address(state.anchor), <double*>address(state.totals)
+        self.leans, self.share, self.stiffness = <double*>address(state.leans), 1 / state.penalty, state.stiffness
         cdef Shape* W = &self.layout.W
-        self.block = new_block(self.arena, W, WINDOW, self.examples.soft != NULL, False)
+        self.block = new_block(self.arena, W, WINDOW, data.soft, False)
+        self.order = <int64_t*>self.arena.take((3 * self.examples.count + 2) * sizeof(int64_t))
         self.offsets = self.arena.take(W.padded_outputs * W.width)
-        self.sums = <double*>self.arena.take((TOTALS + W.outputs) * sizeof(double))
-        self.moves = <double*>self.arena.take(W.outputs * sizeof(double))
-        self.bends = <double*>self.arena.take(W.outputs * sizeof(double))
+        self.sums = <double*>self.arena.take((TOTALS + 3 * W.outputs) * sizeof(double))
+        self.moves, self.bends = self.sums + TOTALS + W.outputs, self.sums + TOTALS + 2 * W.outputs
 
-    def run(self, int64_t[::1] order, double negligible):
-        """Shuffles and visits these examples, which may repeat. It skips those whose gap is `negligible`."""
-        cdef int64_t start = 0, i, example, count = len(order)
+    def adopt(self, model):
+        """Sets the duals, which must be zero, to the gradients at a model that is laid out as the weights are."""
+        cdef int64_t i
+        self.source, self.negligible = address(model), 0
+        with nogil:
+            for i in range(self.examples.count):
+                self.order[i] = i
+            self.visit(self.examples.count)
+        self.source = NULL
+
+    def run(self, double negligible):
+        """One epoch, which leaves rows whose gap is `negligible` as they are. Returns the sums of the rows' losses and of
+        their gaps, each as last met.
+        """
+        cdef int64_t count
+        cdef Note* note
+        cdef double loss = 0, gap = 0
+        self.negligible = negligible
+        with nogil:
+            count = self.choose_rows()
+            shuffle(self.order, count, &self.random)
+            self.visit(count)
+        self.visited = True
+        for note in self.notes[: self.examples.count]:
+            loss += note.loss
+            gap += note.gap
+        return loss, gap
+
+    cdef int64_t choose_rows(self) noexcept nogil:
+        """Lists each row as often as it has need, once that is known."""
+        cdef int64_t i, again, visits, listed = 0, count = self.examples.count
+        cdef double total = 0
+        cdef Note* note
+        for note in self.notes[:count]:
+            total += note.need
+        for i in range(count):
+            note = self.notes + i
+            if self.visited and total < INFINITY:
+                note.credit += min(max(note.need * (count / total), LEAST_VISITS), MOST_VISITS)
+            else:
+                note.credit = 1 + (i * 40503 & 65535) / 65536.0  # so that rare visits are spread over the epochs
+            visits = <int64_t>note.credit
+            note.credit -= visits
+            self.order[listed] = self.order[listed + 1] = i  # the usual cases, with no branch to mispredict
+            for again in range(2, visits):
+                self.order[listed + again] = i
+            listed += visits
+        return listed
+
+    cdef int visit(self, int64_t count) except -1 nogil:
+        cdef int64_t i, example, start = 0
         cdef Examples visits = self.examples
         visits.count = count
-        with nogil:
-            shuffle(&order[0], count, &self.random)
-            while start < count:
-                gather(&self.block, &visits, &self.layout.W, &order[0], start, min(WINDOW, count - start))
-                for i in range(self.block.count):  # reads ahead, so that these cache misses overlap
-                    example = order[start + i]
-                    self.notes[example, 0] = self.duals[example, 0] + self.norms[example] + self.overlaps[example]
-                for i in range(self.block.count):
-                    self.improve(i, order[start + i], negligible)
-                start += WINDOW
-                look_for_signals(&self.crew)
+        while start < count:
+            gather(&self.block, &visits, &self.layout.W, self.order, start, min(WINDOW, count - start))
+            for i in range(self.block.count):  # touches what is needed below, so that those cache misses overlap
+                example = self.order[start + i]
+                self.notes[example].gap = self.notes[example].norm + self.duals[example * self.layout.W.outputs]
+            for i in range(self.block.count):
+                self.improve(i, self.order[start + i])
+            start += WINDOW
+            look_for_signals(&self.crew)
+        return 0
 
-    cdef inline void improve(self, int64_t i, int64_t example, double negligible) noexcept nogil:
+    cdef inline void improve(self, int64_t i, int64_t example) noexcept nogil:
         """Moves one row's duals towards the gradient at its present scores, as far as its own effect on them allows."""
         cdef Block* block = &self.block
         cdef Layout* layout = &self.layout
+        cdef Note* note = self.notes + example
         cdef int64_t k, outputs = layout.W.outputs
         cdef int width = layout.W.width
-        cdef double* duals = &self.duals[example, 0]
-        cdef double* notes = &self.notes[example, 0]
+        cdef double* duals = self.duals + example * outputs
         cdef double* moves = self.moves
         cdef double* bends = self.bends
-        cdef double overlap = self.overlaps[example], weight = get(block.weights, i, width)
-        cdef double unit = weight / self.penalty, effect = unit * self.norms[example]
+        cdef double weight = get(block.weights, i, width), unit = weight * self.share
+        cdef double effect = unit * note.norm if self.source == NULL else 0
         cdef double y, old, new, largest, damping, gap = 0, bend = 0, excess = 0, room = 0
-        cdef double[1] one
-        put(<Reals>one, 0, 1, width)
         for k in range(outputs):
-            put(self.offsets, k, self.anchor[k] + self.totals[k] * (self.stiffness - overlap) - self.leans[k], width)
+            put(self.offsets, k, self.anchor[k] + self.totals[k] * (self.stiffness - note.overlap) - self.leans[k], width)
         multiply(
             self.forward, layout, 0, layout.X.features, block.rows + i, 1, block.known - i,
-            self.weights, block.scores, block.stride, 1, self.offsets, 1,
+            self.weights if self.source == NULL else self.source, block.scores, block.stride, 1,
+            self.offsets if self.source == NULL else self.source + layout.W.bias * width, 1,
         )
         self.sums[LOSS] = 0
-        self.loss(block.scores, block.stride, outputs, 1, block.targets + i * width, <Reals>one, NULL, self.sums)
+        put(block.weights, i, 1, width)  # the duals are unweighted
+        apply_loss(self.loss, block, outputs, block.scores, i, 1, width, self.sums)
 
         for k in range(outputs):
             new = get(block.scores, k * block.stride, width)
-            moves[k], bends[k] = new - duals[k], 1
-            largest = 1
+            moves[k] = new - duals[k]
+            bends[k] = largest = 1  # the largest curvature between the dual's score and the row's
             if self.probabilistic:
                 y = target_of(&self.examples, block.rows[i], k, outputs)
                 old, new = duals[k] + y, new + y
-                if not self.coupled and old + new > 1:  # follow the less likely side
-                    old, new = (1 - y) - duals[k], (1 - y) - duals[k] - moves[k]
-                largest = max(old, new, fabs(moves[k])) + 1e-300
-                if not self.coupled:
-                    largest = min(largest, 0.5) * (1 - min(largest, 0.5))
+                if self.coupled:
+                    largest = max(old, new, fabs(moves[k])) + 1e-300
+                else:  # follow the less likely side
+                    largest = min(max(old, new), 1 - min(old, new), 0.5)
+                    largest = max(largest * (1 - largest), 0.25 * fabs(moves[k])) + 1e-300
                 bends[k] = largest
-                if effect * largest > 0.5 and fabs(moves[k]) > 0.5 * largest:
+                if effect * largest > STEEP and fabs(moves[k]) > 0.5 * largest:
+                    if not self.coupled and old + new > 1:
+                        old, new = (1 - y) - duals[k], (1 - y) - duals[k] - moves[k]
                     bends[k] = min(largest, mean_bend(max(old, 0), new, effect))
-                bend += largest * (1 - largest) if self.coupled else largest
-            else:
-                bend += 1
+            bend += largest * (1 - largest) if self.coupled else largest
             gap += moves[k] * moves[k] / largest
-        notes[0], notes[1], notes[2] = weight * self.sums[LOSS], 0.5 * weight * gap, effect * bend
-        if notes[1] < negligible:
+        note.loss, note.gap = weight * self.sums[LOSS], 0.5 * weight * gap
+        # A visit closes only 1 / (1 + effect · bend) of the gap. The roots temper the need, as other rows reopen gaps.
+        note.need = sqrt((1 + effect * fabs(bend)) * sqrt(note.gap)) + 1e-100
+        if note.gap < self.negligible:
             return
         for k in range(outputs):
             damping = 1 / (1 + effect * bends[k])
@@ -122,7 +183,7 @@ cdef class DualEpochs:
             moves[k] -= excess * bends[k]
             duals[k] += moves[k]
             self.totals[k] -= unit * moves[k]
-            self.leans[k] -= unit * moves[k] * overlap
+            self.leans[k] -= unit * moves[k] * note.overlap
             put(block.scores, k * block.stride, moves[k], width)
         multiply(
             self.backward, layout, 0, layout.X.features, block.rows + i, 1, 1,

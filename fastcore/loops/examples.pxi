@@ -87,3 +87,14 @@ cdef void gather(
         for i in range(count):
             for k in range(W.outputs):
                 put(block.targets, k * block.stride + i, target_of(examples, rows[i], k, W.outputs), width)
+
+
+cdef inline void apply_loss(
+    LossKernel loss, const Block* block, int64_t outputs, Reals scores, int64_t first, int64_t count, int width, double* sums
+) noexcept nogil:
+    """Turns the scores of some of the block's rows into weighted gradients, and adds to the loss kernel's sums."""
+    cdef Outcome unused
+    loss(
+        &unused, &unused, scores, block.stride, outputs, count,
+        block.targets + first * width, block.weights + first * width, block.curvature, sums,
+    )

@@ -1,17 +1,23 @@
 # X as the kernels see it, and where the weights sit in memory. `kernels/jit.py` explains the arguments.
 
-ctypedef void (*Product)(
+# Numba's calling convention starts with a place for the result and one for an exception. Kernels give neither.
+ctypedef void* Outcome
+
+ctypedef int (*Product)(
+    Outcome*, Outcome*,
     const char*, const char*, const char*, const char*, int64_t, int64_t, const int64_t*, int64_t, int64_t,
     Reals, int64_t, int64_t, Reals, int64_t, double, const char*, double,
 ) noexcept nogil
-ctypedef void (*LossKernel)(Reals, int64_t, int64_t, int64_t, const char*, const char*, Reals, double*) noexcept nogil
-ctypedef void (*Pack)(
-    const char*, const char*, const char*, int64_t, int64_t, const int64_t*, int64_t,
+ctypedef int (*LossKernel)(
+    Outcome*, Outcome*, Reals, int64_t, int64_t, int64_t, const char*, const char*, Reals, double*
+) noexcept nogil
+ctypedef int (*Pack)(
+    Outcome*, Outcome*, const char*, const char*, const char*, int64_t, int64_t, const int64_t*, int64_t,
     const char*, const double*, Reals, int64_t,
 ) noexcept nogil
-ctypedef void (*Gram)(const char*, int64_t, int64_t, int64_t, Reals) noexcept nogil
-ctypedef void (*Update)(
-    Reals, Reals, Reals, Reals, const int64_t*, int64_t, int64_t, int64_t,
+ctypedef int (*Gram)(Outcome*, Outcome*, const char*, int64_t, int64_t, int64_t, Reals) noexcept nogil
+ctypedef int (*Update)(
+    Outcome*, Outcome*, Reals, Reals, Reals, Reals, const int64_t*, int64_t, int64_t, int64_t,
     const char*, const char*, const char*, const double*, Reals, const void*,
 ) noexcept nogil
 
@@ -71,7 +77,9 @@ cdef inline void multiply(
     Reals weights, Reals scores, int64_t stride, double scale, const char* bias, double decay,
 ) noexcept nogil:
     """Calls a forward or backward kernel on features first to last - 1. A CSR X is never cut: its `first` is 0."""
+    cdef Outcome unused
     kernel(
+        &unused, &unused,
         layout.X.values + first * layout.X.value_width, layout.X.indices, layout.X.starts,
         layout.shift + first * layout.W.width, layout.X.stride, last - first, rows, count, known,
         weights + first * layout.W.width, layout.W.stride, layout.W.outputs, scores, stride, scale, bias, decay,

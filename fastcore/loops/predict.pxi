@@ -31,7 +31,7 @@ cdef void write_block(Prediction* job, Block* block, int64_t start, double* sums
         memcpy(scores + stride * width, scores, count * width)
         memset(scores, 0, count * width)
     if job.answer == PROBABILITIES:  # they are the loss's gradient where no class is the target
-        job.loss(scores, stride, columns, count, block.targets, block.weights, NULL, sums)
+        apply_loss(job.loss, block, columns, scores, 0, count, width, sums)
     if job.answer == CHOICES:
         for i in range(count):
             best, top = 0, get(scores, i, width)

@@ -122,14 +122,11 @@ cdef class Stepper:
 
     cdef inline void judge(self, int64_t row, int64_t count, double* sums) noexcept nogil:
         """Turns these rows' scores into gradients."""
-        cdef Block* block = &self.block
-        cdef int64_t k, at = (self.offset + row) * self.layout.W.width
-        for k in range(TOTALS + self.layout.W.outputs):
+        cdef Shape* W = &self.layout.W
+        cdef int64_t k
+        for k in range(TOTALS + W.outputs):
             sums[k] = 0
-        self.loss(
-            block.scores + row * self.layout.W.width, block.stride, self.layout.W.outputs, count,
-            block.targets + at, block.weights + at, NULL, sums,
-        )
+        apply_loss(self.loss, &self.block, W.outputs, self.block.scores + row * W.width, self.offset + row, count, W.width, sums)
 
     cdef void forward_slice(self, int64_t part) noexcept nogil:
         cdef int64_t start = part * self.layout.W.padded_outputs * self.block.stride * self.layout.W.width
@@ -205,7 +202,9 @@ cdef class Stepper:
         self, int64_t start, int64_t feature, const int64_t* lines, int64_t count, int64_t length, Reals drift
     ) noexcept nogil:
         cdef int64_t at = start * self.layout.W.width, j = feature * self.layout.W.width
+        cdef Outcome unused
         self.update(
+            &unused, &unused,
             self.weights + at, self.dW + at, self.first + at, self.second + at, lines, count, self.layout.W.stride, length,
             self.scale + j, self.shift + j, self.factor + j, self.sums + TOTALS, drift, &self.step,
         )

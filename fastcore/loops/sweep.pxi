@@ -117,9 +117,7 @@ cdef class Sweep:
         while start < stop:
             gather(&block, &self.examples, W, self.order, start, min(self.block_size, stop - start))
             self.score(self.forward, &block, self.weights)
-            self.loss(
-                block.scores, block.stride, W.outputs, block.count, block.targets, block.weights, block.curvature, sums
-            )
+            apply_loss(self.loss, &block, W.outputs, block.scores, 0, block.count, W.width, sums)
             if self.differentiate:
                 self.add(self.backward, &block, self.partials, chunk, block.scores)
             self.after_block(&block, start, chunk)

@@ -34,7 +34,9 @@ def choose_scaling(moments: Moments, loss: Loss, settings: Settings) -> Scaling:
     offset = moments.mean**2
     off_centre = (offset > moments.variance) & settings.fit_intercept
     # A rare column is sized by its non-zero entries: standardised, they would be huge.
-    size = np.where(off_centre & (moments.variance > 0), moments.variance, moments.square / (moments.density + ~present))
+    size = np.where(
+        off_centre & (moments.variance > 0), moments.variance, moments.square / (moments.density + ~present)
+    )
     stiffness = settings.l2 / (loss.curvature or 1)  # keeps a tiny column's decay below 1
     typical = np.median(size[present])
     oddness = np.abs(np.log((np.where(present, size, typical) + stiffness) / (typical + stiffness)))

@@ -166,10 +166,7 @@ class Trainer:
         def buffer(name: str, needed: bool, dtype: str | None = None) -> Any:
             if not needed:
                 return None
-            flat = plan.zeros(dtype)
-            for view, values in zip(plan.views(flat), stowed.get(name, ()), strict=False):
-                view[...] = values
-            return flat
+            return plan.laid_out(*stowed[name], dtype) if name in stowed else plan.zeros(dtype)
 
         scaling = self._scaling if settings.rate is None else Scaling()
         adjusted, averages = scaling.adjusted, settings.average_from >= 0

@@ -33,8 +33,8 @@ def fit(model: Neuron, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: An
         batches = batches.map(_relabel, survey.classes, class_weight).persist()
 
         def solver(problem: Problem, threads: int, start: Solution | None) -> Solution:
-            start = start or coarse_start(batches, survey, data.outputs, problem, threads)
-            return solve_sums(ClusterSums(batches, survey, data.outputs, threads), problem, start)
+            sums = ClusterSums(batches, survey, data.outputs, threads)
+            return solve_sums(sums, problem, start or coarse_start(batches, survey, sums, problem))
 
         model._fit_exactly(loss, solver, survey.total_weight, warm)
     except NotFiniteError:

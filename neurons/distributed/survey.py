@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..estimators.targets import Targets, class_totals, find_classes
-from ..fastcore import Data, LocalSums, Moments, require_finite
+from ..fastcore import Data, LocalSums, Moments, weighty
 from .batches import Batch
 
 
@@ -64,9 +64,4 @@ class Survey:
 
 
 def examples_of(batch: Batch, outputs: int) -> Data:
-    """The rows that have any weight. No pass will meet the others, so they are checked here."""
-    data = Data(batch.X, batch.y.values, outputs, batch.y.weights)
-    if data.weights is None or data.weights.all():
-        return data
-    require_finite(data.X, np.flatnonzero(data.weights == 0))
-    return data.subset(np.flatnonzero(data.weights))
+    return weighty(Data(batch.X, batch.y.values, outputs, batch.y.weights))

@@ -73,7 +73,8 @@ class LinearModel(ClassifierMixin, BaseEstimator):
 
     def _parameters(self) -> tuple[np.ndarray, np.ndarray]:
         """Checked, because users may assign them, and the kernels trust their shapes."""
-        coef, intercept = self.coef_, np.ascontiguousarray(self.intercept_, np.float64)
+        coef: Any = self.coef_
+        intercept = np.ascontiguousarray(self.intercept_, np.float64)
         if type(coef) is not np.ndarray or coef.dtype.char not in "fd":
             coef = np.asarray(coef.toarray() if sparse.issparse(coef) else coef, np.float64)
         if intercept.ndim != 1 or coef.shape != (len(intercept), self.n_features_in_) or not len(intercept):

@@ -10,7 +10,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from ..fastcore import Data, Loss, NotFiniteError, Problem, Settings, Solution, Stop, Trainer, mean_loss, require_finite, solve
+from ..fastcore import (
+    Data,
+    Loss,
+    NotFiniteError,
+    Problem,
+    Settings,
+    Solution,
+    Stop,
+    Trainer,
+    mean_loss,
+    require_finite,
+    solve,
+)
 from ..validation import check_features, explain_not_finite, is_dask
 from . import settings
 from .model import LinearModel
@@ -91,20 +103,20 @@ class Neuron(LinearModel):
             fit(draft, X, y, sample_weight, X_val, y_val)
         else:
             draft._fit(X, y, sample_weight, X_val, y_val)
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One epoch of minibatch training on these rows. The first call must be told all the `classes`."""
         model = self if hasattr(self, "coef_") else self._draft()
         model._partial_fit(X, y, classes, sample_weight)
-        self.__dict__ = vars(model)
+        self.__dict__ = model.__dict__
         return self
 
     def _draft(self) -> Self:
         """A fit works on a shallow copy, so that a failure leaves the estimator as it was."""
         draft = object.__new__(type(self))
-        vars(draft).update(vars(self))
+        draft.__dict__.update(self.__dict__)
         return draft
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> None:
@@ -124,7 +136,9 @@ class Neuron(LinearModel):
             explain_not_finite(self, X)
             if validation is not None:
                 explain_not_finite(self, validation.X, "X_val")
-            raise (ValueError("X holds values too large to square: scale them down.") if exact else self._divergence()) from None
+            raise (
+                ValueError("X holds values too large to square: scale them down.") if exact else self._divergence()
+            ) from None
 
     def _describe(self, X: Any, targets: Targets) -> tuple[Loss, Data]:
         loss, outputs = self._loss_and_outputs(2 if targets.multilabel else len(targets.classes))
@@ -134,7 +148,9 @@ class Neuron(LinearModel):
         """Takes on the classes, and returns whether the present weights are the start."""
         warm = self.warm_start and hasattr(self, "coef_")
         if warm and hasattr(self, "classes_") and not np.array_equal(self.classes_, targets.classes):
-            raise ValueError(f"warm_start needs the classes of the last fit, {self.classes_}, but y has {targets.classes}.")
+            raise ValueError(
+                f"warm_start needs the classes of the last fit, {self.classes_}, but y has {targets.classes}."
+            )
         if warm and np.shape(self.coef_) != (outputs, self.n_features_in_):
             raise ValueError(
                 f"warm_start needs the shape of the last fit, {np.shape(self.coef_)}, "
@@ -154,7 +170,9 @@ class Neuron(LinearModel):
     def _read_known_targets(self, y: Any, sample_weight: Any, rows: int) -> Targets:
         targets = read_targets(y, sample_weight, rows, self._matrix_targets, self.classes_)
         if targets.multilabel != self.multilabel_:
-            raise ValueError(f"The model was {'' if self.multilabel_ else 'not '}fitted on a multilabel y, unlike this one.")
+            raise ValueError(
+                f"The model was {'' if self.multilabel_ else 'not '}fitted on a multilabel y, unlike this one."
+            )
         return targets
 
     # Exact fits
@@ -225,7 +243,9 @@ class Neuron(LinearModel):
         if classes is not None and (first or not np.array_equal(classes, self.classes_)):
             classes = find_classes(np.ravel(classes))[0]
             if not first and not np.array_equal(classes, self.classes_):
-                raise ValueError(f"classes={classes} is not the same as on the last call to partial_fit: {self.classes_}.")
+                raise ValueError(
+                    f"classes={classes} is not the same as on the last call to partial_fit: {self.classes_}."
+                )
         if first:
             if classes is None and (np.ndim(y) != 2 or np.shape(y)[1] == 1):
                 raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -255,7 +275,9 @@ class Neuron(LinearModel):
             settings.check_parameters(self)
             for name, value in (("early_stopping", True), ("class_weight", "balanced"), ("schedule", "cosine")):
                 if getattr(self, name) == value:
-                    raise ValueError(f"partial_fit can't use {name}={value!r}, which needs the whole data set: use fit.")
+                    raise ValueError(
+                        f"partial_fit can't use {name}={value!r}, which needs the whole data set: use fit."
+                    )
             self._stream = values, settings.minibatch_settings(self, *settings.stream_penalties(self, self._default_C))
         return self._stream[1]
 

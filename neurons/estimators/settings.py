@@ -63,7 +63,10 @@ _RULES: dict[str, Rule] = {
     "max_iter": _COUNT,
     "batch_size": _optional(_COUNT),
     "learning_rate": _optional(
-        (lambda value: 0 < value < math.inf if _real(value) else _one_of("auto")[0](value), "a number above 0 or 'auto'")
+        (
+            lambda value: 0 < value < math.inf if _real(value) else _one_of("auto")[0](value),
+            "a number above 0 or 'auto'",
+        )
     ),
     "schedule": _optional(_one_of("constant", "invsqrt", "cosine")),
     "momentum": _optional((lambda value: _real(value) and 0 <= value < 1, "a number of at least 0 and below 1")),
@@ -75,7 +78,10 @@ _RULES: dict[str, Rule] = {
     "n_iter_no_change": _COUNT,
     "warm_start": _FLAG,
     "random_state": _optional(
-        (lambda value: value >= 0 if _whole(value) else isinstance(value, np.random.RandomState), "a seed or a RandomState")
+        (
+            lambda value: value >= 0 if _whole(value) else isinstance(value, np.random.RandomState),
+            "a seed or a RandomState",
+        )
     ),
     "n_jobs": _optional((lambda value: _whole(value) and value != 0, "a whole number other than 0")),
     "verbose": (lambda value: _FLAG[0](value) or (_whole(value) and value >= 0), "True, False or a level"),
@@ -87,7 +93,7 @@ def check_parameters(estimator: Any) -> None:
     for name, value in vars(estimator).items():
         if name in _RULES and not _RULES[name][0](value):
             raise ValueError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. Got {value!r} instead."
+                f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. Got {value!r}."
             )
 
 
@@ -99,7 +105,9 @@ def minibatch_requests(estimator: Any) -> list[str]:
 
 def penalties(estimator: Any, total_weight: float) -> tuple[float, float]:
     """The L2 and L1 coefficients."""
-    return split_penalty(1 / estimator.C / total_weight if estimator.alpha is None else estimator.alpha, estimator.l1_ratio)
+    return split_penalty(
+        1 / estimator.C / total_weight if estimator.alpha is None else estimator.alpha, estimator.l1_ratio
+    )
 
 
 def split_penalty(alpha: float, l1_ratio: float) -> tuple[float, float]:
@@ -111,7 +119,7 @@ def stream_penalties(estimator: Any, default_C: float) -> tuple[float, float]:
         return split_penalty(estimator.alpha, estimator.l1_ratio)
     if estimator.C not in (default_C, math.inf):
         raise ValueError(
-            f"partial_fit can't use C={estimator.C}: the penalty is 1 / (C × the number of rows), and a stream's length "
+            f"partial_fit can't use C={estimator.C}: the penalty is 1 / (C × rows), and a stream's length "
             "is unknown. Set alpha to that value instead."
         )
     return split_penalty(0 if math.isinf(estimator.C) else _STREAM_ALPHA, estimator.l1_ratio)
@@ -123,7 +131,7 @@ def penalty_factor(estimator: Any) -> np.ndarray | None:
     factor = np.array(estimator.penalty_factor, float)
     if factor.shape != (estimator.n_features_in_,) or not (np.isfinite(factor) & (factor >= 0)).all():
         raise ValueError(
-            f"penalty_factor must hold a finite number of at least 0 for each of the {estimator.n_features_in_} features."
+            f"penalty_factor needs a finite number of at least 0 for each of the {estimator.n_features_in_} features."
         )
     return factor
 

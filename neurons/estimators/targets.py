@@ -21,8 +21,10 @@ class Targets(NamedTuple):
         return self.values.dtype == np.uint8
 
 
-def read_targets(y: Any, sample_weight: Any, rows: int, matrix: str | None, classes: np.ndarray | None = None) -> Targets:
-    """`matrix` says what a 2-D y means: "soft", "multilabel", or None for an error. `classes` are found unless given."""
+def read_targets(
+    y: Any, sample_weight: Any, rows: int, matrix: str | None, classes: np.ndarray | None = None
+) -> Targets:
+    """`matrix` says what a 2-D y means: "soft", "multilabel", or None for an error. Finds `classes` unless given."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if not sparse.issparse(y) and not _is_series(y):
@@ -47,7 +49,9 @@ def weigh_classes(targets: Targets, class_weight: Any) -> Targets:
     if class_weight is None:
         return targets
     if targets.multilabel:
-        raise ValueError("class_weight does not apply to a multilabel y, whose rows have no one class: use sample_weight.")
+        raise ValueError(
+            "class_weight does not apply to a multilabel y, whose rows have no one class: use sample_weight."
+        )
     factors = class_factors(targets.classes, class_totals(targets), class_weight)
     if targets.values.ndim == 2:
         return Targets(targets.classes, *_read_shares(targets.values * factors, targets.weights))
@@ -173,9 +177,13 @@ def _read_shares(y: Any, weights: np.ndarray | None) -> tuple[np.ndarray, np.nda
     """Rows that sum to 1. A row of counts weighs as much as the rows that it stands for."""
     shares = check_array(y.toarray() if sparse.issparse(y) else y, dtype=np.float64, order="C", input_name="y")
     if shares.min() < 0:
-        raise ValueError(f"A 2-D y holds probabilities or counts, but row {shares.min(axis=1).argmin()} has a negative one.")
+        raise ValueError(
+            f"A 2-D y holds probabilities or counts, but row {shares.min(axis=1).argmin()} has a negative one."
+        )
     totals = shares.sum(axis=1)
-    shares = np.divide(shares, totals[:, None], out=np.full(shares.shape, 1 / shares.shape[1]), where=totals[:, None] > 0)
+    shares = np.divide(
+        shares, totals[:, None], out=np.full(shares.shape, 1 / shares.shape[1]), where=totals[:, None] > 0
+    )
     return shares, totals if weights is None else totals * weights
 
 

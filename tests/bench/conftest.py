@@ -1,4 +1,5 @@
 import pytest
+
 from neurons.bench import datasets
 
 

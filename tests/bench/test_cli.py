@@ -5,10 +5,11 @@ import pickle
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from rich.console import Console
+
 from neurons.bench import datasets, plots, report, suites
 from neurons.bench.cli import bench
 from neurons.bench.results import Entry, Result, Trial
-from rich.console import Console
 
 
 @pytest.fixture

@@ -2,9 +2,10 @@ import gzip
 
 import numpy as np
 import pytest
+from scipy import sparse
+
 from neurons.bench import datasets
 from neurons.bench.datasets import OWN, Data
-from scipy import sparse
 
 
 @pytest.fixture(autouse=True)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from neurons.bench.peers import exact, minibatch
-from neurons.bench.problem import Problem, Weights
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
+
+from neurons.bench.peers import exact, minibatch
+from neurons.bench.problem import Problem, Weights
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import pytest
+
 from neurons.bench import machine, referee, report
 from neurons.bench.race import ITERATIONS, Entrant, Race, Subject
 from neurons.bench.referee import Referee, Rules

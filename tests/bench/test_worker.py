@@ -4,6 +4,7 @@ import sys
 
 import joblib
 import pytest
+
 from neurons.bench.race import Entrant, Subject
 from neurons.bench.script import run_python
 from neurons.bench.worker import EntrantError, Worker

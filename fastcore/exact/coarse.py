@@ -1,0 +1,42 @@
+"""Where rows abound, the early steps need only a sample of them. Only the time depends on it."""
+
+import numpy as np
+
+from ..data import Data
+from .problem import Problem
+from .sums import Sums
+
+_LEAST_STRIDE, _MOST_STRIDE = 4, 16
+_ROWS_PER_WEIGHT = 20
+_LEAST_ROWS = 2000
+
+
+def coarse_stride(sums: Sums, problem: Problem) -> int | None:
+    """One row in how many to sample, if that is worthwhile."""
+    wanted = max(_ROWS_PER_WEIGHT * max(sums.outputs, 2) * (sums.features + 1), _LEAST_ROWS)
+    stride = min(sums.count // wanted, _MOST_STRIDE)
+    return None if problem.loss.quadratic or stride < _LEAST_STRIDE else stride
+
+
+def thinned(data: Data, stride: int) -> Data:
+    """One row in `stride`, weighted to stand for the others, and all rows of rare classes."""
+    run = data.run_length
+    picked = (np.arange(0, data.count, stride * run)[:, None] + np.arange(run)).ravel()
+    picked = picked[picked < data.count]
+    weights = np.full(len(picked), data.count / max(len(picked), 1))
+    if not data.soft:
+        labels, classes = data.own_targets(), max(data.outputs, 2)
+        scarce = np.bincount(labels[picked], minlength=classes) < len(picked) / (10 * classes)
+        if scarce.any():
+            common, rare = ~scarce[labels[picked]], np.flatnonzero(scarce[labels])
+            picked, weights = np.append(picked[common], rare), np.append(weights[common], np.ones(len(rare)))
+    return data.subset(picked, weights)
+
+
+def coarse_problem(sums: Sums, problem: Problem, stride: int) -> Problem:
+    """A sample is more easily separated than all rows are, so it gets more of a penalty."""
+    rough = Problem(problem.loss, problem.l2 * stride**0.5, problem.l1, problem.fit_intercept, 3e-3, 30, problem.factor)
+    if not problem.l2 and not problem.l1:  # then as C = 1 would give, on columns whose entries have size 1
+        moments = sums.moments
+        rough = rough._replace(l2=1 / sums.count, factor=moments.variance / np.maximum(moments.density, 1e-300))
+    return rough._replace(rough=True)
