@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from threadpoolctl import OpenBLASController, ThreadpoolController
+
 _lock = threading.Lock()
 _users = 0
 _earlier: list[int] = []
@@ -16,9 +18,15 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 @cache
 def _libraries() -> list[Any]:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_limits(limits: list[int]) -> None:
+    # threadpoolctl ignores every thread but the first to set OpenBLAS's limit, unless that one's claim is cleared.
+    OpenBLASController.clear_controlling_thread(force=True)
+    for library, limit in zip(_libraries(), limits, strict=True):
+        library.set_num_threads(limit)
+    OpenBLASController.clear_controlling_thread()
 
 
 @contextmanager
@@ -28,8 +36,7 @@ def serial_blas() -> Iterator[None]:
     with _lock:
         if not _users:
             _earlier[:] = [library.get_num_threads() for library in _libraries()]
-            for library in _libraries():
-                library.set_num_threads(1)
+            _set_limits([1] * len(_earlier))
         _users += 1
     try:
         yield
@@ -37,5 +44,4 @@ def serial_blas() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                for library, threads in zip(_libraries(), _earlier, strict=True):
-                    library.set_num_threads(threads)
+                _set_limits(_earlier)

@@ -26,7 +26,8 @@ class Curvature:
         assert summed is not None and bends is not None
         form = self.form = request.form
         self.value, self.bends = point.value, bends
-        self._objective, self._summed, self._extra = objective, summed, objective.ridge
+        self._objective, self._summed = objective, summed
+        self._extra = objective.ridge + objective.floor * min(point.value, 1)
         self._scales: np.ndarray | float = 1 / objective.sums.total_weight
         self._damping = _DAMPING * objective.rounding
         self._exact = request.reach is None and not request.blend
@@ -59,8 +60,8 @@ class Curvature:
         self._summed = np.zeros((1, outputs * size, outputs * size), pairs.dtype)
         assemble_softmax(pairs, self._summed[0])
         pinned = self.bends.argmax()
-        pin = self._bare_diagonal()[pinned] + objective.ridge
-        self._extra = objective.ridge[None].repeat(outputs, axis=0)
+        pin = self._bare_diagonal()[pinned] + self._extra
+        self._extra = self._extra[None].repeat(outputs, axis=0)
         if objective.l1 is None:
             twins = np.einsum("kjlj->klj", self._summed.reshape(outputs, size, outputs, size))
             twins -= objective.ridge / outputs

@@ -60,11 +60,11 @@ class Objective:
         self.blank_value = 1e-6 + (math.log(outputs) if self.loss.coupled else outputs * math.log(2))
         # Each column's mean square if it had no outliers.
         self.typical_squares = moments.density * moments.typical * moments.typical
-        # What is added to the diagonal of a summed Hessian. Below the floor, a column's gradient is rounding error.
-        floor = np.minimum(self.typical_squares, moments.variance if shifted else self.squares)
-        self.ridge = self.l2 + 1e-30
-        self.ridge[: self.features] += (1e-10 if self.single else 1e-17) * floor
-        self.ridge *= sums.total_weight
+        # Added to the diagonal of a summed Hessian: the ridge, and the floor times the objective. Below that, a
+        # column's gradient is rounding error.
+        self.ridge, self.floor = (self.l2 + 1e-30) * sums.total_weight, np.zeros(self.shape[1])
+        self.floor[: self.features] = np.minimum(self.typical_squares, moments.variance if shifted else self.squares)
+        self.floor *= (2e-10 if self.single else 2e-17) * sums.total_weight
 
     def blank_bends(self) -> np.ndarray:
         """Each output's curvature at `blank`."""

@@ -20,7 +20,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from neurons import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
 from neurons.distributed.spread import Spread
 from neurons.distributed.sums import ClusterSums
-from neurons.fastcore import ColumnTally, Data
+from neurons.fastcore import Data
+from neurons.fastcore.columns import ColumnTally
 
 ROWS, FEATURES = 600, 6
 UNEVEN = (0, 150, 1, 0, 249, 200, 0)
