@@ -1,10 +1,10 @@
 """Plots. Each draws on the axes given, or on new ones, and returns them. None needs a display."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib import colormaps, font_manager
@@ -15,21 +15,27 @@ from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
 from .errors import InputError, printable
-from .estimators.folds import mean_scores
+from .estimators.folds import mean_scores, scored_folds
 from .storage.output import FilePath, write_atomically
-from .workflow.evaluation import Evaluation
-from .workflow.training import Training
+
+if TYPE_CHECKING:
+    from .workflow.evaluation import Evaluation
+    from .workflow.training import Training
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 FEW_CLASSES = 10
+NAMED_PATHS = 10  # as many as there are colours
+DRAWN_PATHS = 200
 # Matplotlib's own font lacks these scripts.
 _EAST_ASIAN_FONTS = ("Noto Sans CJK JP", "NanumGothic", "Malgun Gothic", "Microsoft YaHei", "Arial Unicode MS")
 
 
 def plot_loss(estimator: Any, ax: Axes | None = None) -> Axes:
-    """The training loss, and any held-out loss, by epoch or iteration."""
-    ax = _axes(ax, "Loss", "epoch or iteration", "loss")
-    for key, label in (("loss", "training"), ("validation_loss", "held out")):
+    """What the fit minimised, and any held-out loss. An exact fit's loss alone may rise as its penalty falls."""
+    is_exact = "objective" in estimator.history_
+    ax = _axes(ax, "Loss", "iteration" if is_exact else "epoch", "loss")
+    training = ("objective", "training, with penalty") if is_exact else ("loss", "training")
+    for key, label in (training, ("validation_loss", "held out")):
         if losses := list(estimator.history_.get(key, ())):
             ax.plot(range(1, len(losses) + 1), losses, label=label, marker="." if len(losses) < 40 else "")
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
@@ -37,7 +43,7 @@ def plot_loss(estimator: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+def plot_confusion(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
     """Counts, shaded by their share of the true class."""
     if evaluation.confusion is None:
         raise InputError("There are too many classes for a confusion matrix.")
@@ -47,7 +53,9 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     if len(counts) <= 3 * FEW_CLASSES:
         names = [*map(_text, evaluation.classes), "(abstained)"]
-        ax.set_xticks(range(counts.shape[1]), names[: counts.shape[1]], rotation=35, ha="right", **_font())
+        across = names[: counts.shape[1]]
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if len(across) * max(map(len, across)) > 40 else {}
+        ax.set_xticks(range(len(across)), across, **slant, **_font())
         ax.set_yticks(range(len(counts)), names[:-1], **_font())
     if len(counts) <= FEW_CLASSES:
         for (row, column), count in np.ndenumerate(counts):
@@ -56,7 +64,7 @@ def plot_confusion(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def plot_calibration(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
+def plot_calibration(evaluation: "Evaluation", ax: Axes | None = None) -> Axes:
     """How often a probability comes true: that of the second class, or with more classes that of the likeliest."""
     subject = _text(evaluation.classes[1]) if len(evaluation.classes) == 2 else "the likeliest class"
     ax = _axes(ax, "Calibration (dot area: rows)", f"predicted probability of {subject}", "observed share")
@@ -72,16 +80,16 @@ def plot_weights(estimator: Any, feature_names: Sequence[str] | None = None, ax:
     ax = _axes(ax, "Strongest weights", "weight", "")
     coef, classes = estimator.coef_, estimator.classes_[-len(estimator.coef_) :]
     strongest = np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:12]
-    names = [_text(name) for name in _names(estimator, feature_names, strongest)]
+    names = _names(estimator, feature_names, strongest)
     coef, places = coef[:, strongest], np.arange(len(strongest))
     if len(coef) <= 6:
         height = 0.8 / len(coef)
         bars = [ax.barh(places - 0.4 + (at + 0.5) * height, weights, height) for at, weights in enumerate(coef)]
-        _legend(ax, bars, classes)
+        _legend(ax, bars, map(_text, classes))
     else:
         moved = np.abs(coef).argmax(axis=0)
         ax.barh(places, coef[moved, places])
-        names = [f"{name} → {_text(label)}" for name, label in zip(names, classes[moved], strict=True)]
+        names = _towards(names, classes[moved])
     ax.set_yticks(places, names, **_font())
     ax.axvline(0, color="black", linewidth=0.8)
     ax.invert_yaxis()
@@ -95,7 +103,7 @@ def plot_regions(
     X, y, classes = X.toarray() if sparse.issparse(X) else np.asarray(X, float), np.asarray(y), estimator.classes_
     if X.ndim != 2 or X.shape[1] != 2:
         raise InputError(f"Decision regions need two features, but X has shape {X.shape}.")
-    ax = _axes(ax, "Decision regions", *map(_text, _names(estimator, feature_names, np.arange(2))))
+    ax = _axes(ax, "Decision regions", *_names(estimator, feature_names, np.arange(2)))
     margin = np.where(np.ptp(X, axis=0) > 0, 0.08 * np.ptp(X, axis=0), 1)
     across, up = np.linspace(X.min(axis=0) - margin, X.max(axis=0) + margin, 400).T
     scores = np.stack(np.meshgrid(across, up), axis=-1) @ estimator.coef_.T + estimator.intercept_
@@ -117,28 +125,63 @@ def plot_regions(
         ax.scatter(X[y == label, 0], X[y == label, 1], s=14, color=colour)
         for label, colour in zip(classes, colours, strict=True)
     ]
-    _legend(ax, dots, classes)
+    _legend(ax, dots, map(_text, classes))
     return ax
+
+
+def plot_coefficient_path(search: Any, feature_names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """How a `LogisticRegressionCV`'s weights change with C, at the chosen `l1_ratio`."""
+    ax = _axes(ax, "Coefficient path", "", "weight, averaged over the folds")
+    order = np.argsort(search.Cs_)
+    path = search.coef_path_[search.l1_ratios_.tolist().index(search.l1_ratio_), order]
+    # The weights that are largest at the chosen C come first; among zeros, those that grow largest.
+    sizes = np.abs(np.nan_to_num(path)).max(axis=0), np.abs(search.coef_[:, search.path_features_])
+    ranking = np.lexsort([size.ravel() for size in sizes])[::-1][:DRAWN_PATHS]
+    outputs, columns = np.unravel_index(ranking, path.shape[1:])
+    places, lines = _places(search)[order], path[:, outputs, columns]
+    ax.plot(places, lines[:, NAMED_PATHS:], color="0.8", linewidth=0.7)
+    named = ax.plot(places, lines[:, :NAMED_PATHS], marker=".")
+    names = _names(search, feature_names, search.path_features_[columns[:NAMED_PATHS]])
+    if len(search.coef_) > 1:
+        names = _towards(names, search.classes_[outputs[:NAMED_PATHS]])
+    _legend(ax, named, names, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False)
+    return _mark_choice(ax, search)
 
 
 def plot_validation_curve(search: Any, ax: Axes | None = None) -> Axes:
-    """A `LogisticRegressionCV`'s mean score for each C."""
-    ax = _axes(ax, f"Cross-validation chose C = {search.C_:.3g}", "C", "mean score (higher is better)")
+    """A `LogisticRegressionCV`'s mean score for each C and `l1_ratio`."""
+    scoring = "score" if callable(search.scoring) else search.scoring or "accuracy"
+    ax = _axes(ax, "Validation curve, ± one standard error", "", f"{scoring} (higher is better)")
     order = np.argsort(search.Cs_)
-    for l1_ratio, scores in zip(search.l1_ratios_, mean_scores(search.scores_), strict=True):
-        ax.semilogx(search.Cs_[order], scores[order], marker=".", label=f"l1_ratio = {l1_ratio:g}")
-    ax.axvline(search.C_, color="grey", linestyle="--")
-    ax.legend()
-    return ax
+    places, folds = _places(search)[order], scored_folds(search.scores_)[..., order]
+    errors = folds.std(axis=0) / np.sqrt(max(len(folds) - 1, 1))
+    for l1_ratio, mean, error in zip(search.l1_ratios_, mean_scores(folds), errors, strict=True):
+        (line,) = ax.plot(places, mean, marker=".", label=f"l1_ratio = {l1_ratio:g}")
+        ax.fill_between(places, mean - error, mean + error, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.legend(fontsize="small")
+    return _mark_choice(ax, search)
 
 
-def plot_sheet(training: Training) -> Figure:
+def plot_path(search: Any, feature_names: Sequence[str] | None = None) -> Figure:
+    """The coefficient path above the validation curve."""
+    figure = Figure((8, 9), layout="constrained")
+    weights, scores = figure.subplots(2)
+    plot_coefficient_path(search, feature_names, weights)
+    plot_validation_curve(search, scores)
+    figure.suptitle(f"Chosen: C = {search.C_:.4g}, l1_ratio = {search.l1_ratio_:g}")
+    return figure
+
+
+def plot_sheet(training: "Training") -> Figure:
     """All the plots that apply, of the model that was judged."""
     estimator, names = training.judged.estimator, training.judged.encoding.feature_names()
     evaluation, (X, y) = training.test or training.train, training.sample
     axis_names = [name + " (scaled)" * training.judged.encoding.is_standardised for name in names[:2]]
+    is_search = hasattr(estimator, "coef_path_")
     plots: list[tuple[Any, Callable[..., Axes]]] = [
-        (not hasattr(estimator, "C_") and estimator.history_.get("loss"), partial(plot_loss, estimator)),
+        (is_search, partial(plot_coefficient_path, estimator, names)),
+        (is_search, partial(plot_validation_curve, estimator)),
+        (not is_search and estimator.history_.get("loss"), partial(plot_loss, estimator)),
         (evaluation.confusion is not None, partial(plot_confusion, evaluation)),
         (evaluation.has_probabilities, partial(plot_calibration, evaluation)),
         (True, partial(plot_weights, estimator, names)),
@@ -146,11 +189,10 @@ def plot_sheet(training: Training) -> Figure:
             len(names) == 2 and len(evaluation.classes) <= FEW_CLASSES,
             partial(plot_regions, estimator, X, estimator.classes_[y], axis_names),
         ),
-        (hasattr(estimator, "C_"), partial(plot_validation_curve, estimator)),
     ]
     chosen = [plot for applies, plot in plots if applies]
     rows = (len(chosen) + 1) // 2
-    figure = Figure((12, 4.3 * rows), layout="constrained")
+    figure = Figure((12, 4.3 * rows + is_search), layout="constrained")
     for at, plot in enumerate(chosen, 1):
         plot(ax=figure.add_subplot(rows, 2, at))
     return figure
@@ -180,7 +222,27 @@ def _axes(ax: Axes | None, title: str, across: str, up: str) -> Axes:
 
 def _names(estimator: Any, names: Any, features: np.ndarray) -> list[str]:
     names = getattr(estimator, "feature_names_in_", None) if names is None else names
-    return [f"x{at}" if names is None else names[at] for at in features]
+    return [f"x{at}" if names is None else _text(names[at]) for at in features]
+
+
+def _towards(names: Sequence[str], classes: Any) -> list[str]:
+    return [f"{name} → {_text(label)}" for name, label in zip(names, classes, strict=True)]
+
+
+def _places(search: Any) -> np.ndarray:
+    """Where each C is drawn. No penalty is a step to the right of the weakest."""
+    finite = np.isfinite(search.Cs_)
+    return np.where(finite, search.Cs_, 10 * search.Cs_[finite].max() if finite.any() else 1)
+
+
+def _mark_choice(ax: Axes, search: Any) -> Axes:
+    places, order = _places(search), np.argsort(search.Cs_)
+    ax.axvline(places[search.Cs_.tolist().index(search.C_)], color="0.3", linestyle=":")
+    ax.set(xscale="log", xlabel=f"C (larger is a weaker penalty; {search.C_:.3g} was chosen)")
+    if np.isinf(search.Cs_).any():
+        ax.set_xticks(places[order], [f"{C:.2g}".replace("inf", "∞") for C in search.Cs_[order]])
+        ax.minorticks_off()
+    return ax
 
 
 def _text(label: Any) -> str:
@@ -191,10 +253,11 @@ def _text(label: Any) -> str:
 def _font() -> dict[str, Any]:
     """For users' text: dollar signs start no formula."""
     installed = font_manager.get_font_names()
-    return {"parse_math": False, "family": ["sans-serif", *(name for name in _EAST_ASIAN_FONTS if name in installed)]}
+    family = ["sans-serif", *(name for name in _EAST_ASIAN_FONTS if name in installed)]
+    return {"parse_math": False, "usetex": False, "family": family}
 
 
-def _legend(ax: Axes, handles: Sequence[Any], labels: Any) -> None:
-    legend = ax.legend(handles, ["-"] * len(handles), fontsize="small")
+def _legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], **placing: Any) -> None:
+    legend = ax.legend(handles, ["-"] * len(handles), fontsize="small", **placing)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=_text(label), **_font())
+        text.set(text=label, **_font())

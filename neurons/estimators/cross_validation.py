@@ -86,7 +86,7 @@ class LogisticRegressionCV(ProbabilisticModel):
 
     def plot_path(self, feature_names: Any = None) -> "Figure":
         """The coefficient path of the chosen `l1_ratio_`, above the validation curves."""
-        from ..path_plot import plot_path
+        from ..plots import plot_path
 
         names = self._feature_names(feature_names)
         if not hasattr(self, "coef_path_"):
