@@ -48,7 +48,8 @@ def find_classes(tally: Tally, target: str, as_given: bool, sample: Batch) -> Cl
         return Classes(labels)
     vouch = f" If these are the classes, pass --categorical {quoted(target)}."
     if _is_continuous(np.array(list(numbers.values())), len(labels), counts):
-        raise _not_classes(target, f"looks continuous, with {len(labels):,} different values", sample, vouch)
+        kind = "continuous" if numbers else "like names or free text"
+        raise _not_classes(target, f"looks {kind}, with {len(labels):,} different values", sample, vouch)
     words = np.array([not _is_number(label) for label in values.to_pylist()])
     if counts[words].sum() == 1 and len(numbers) > 1 and counts.sum() > FEW_VALUES:  # such as a row of units
         stray = quoted(values[words.argmax()].as_py())

@@ -9,17 +9,27 @@ import pyarrow.compute as pc
 
 from ..errors import InputError, listed, quoted
 from ..reading import Batch, Source
-from ..reading.cells import ANY_NUMBER, NO_NUMBER, Words, flags, folded, matches, strings
+from ..reading.cells import ANY_NUMBER, ORNAMENT, Words, folded, matches, says_no_number
 from .tally import MAX_DISTINCT, Tally
 
 NEARLY_ALL = 0.9
 ENOUGH_ROWS = 10  # in fewer, values are distinct or consecutive by chance
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|ids|uid|uuid|key|idx|rowid|rownames?|serial)($|[\W_\d]))|[a-z](Id|ID)$"
-    r"|(?i:^(unnamed\b.*|index|no\.?|nr\.?|#|row|(user|customer|patient|item|order|product|session)id)$)"
-    r"|(?i:(row|record|case|account|customer|order|invoice|phone|code)[\W_]?(number|num|no|nr)\.?$)|번호$"
+_THING = (
+    "row|record|case|sample|subject|patient|participant|respondent|student|employee|member|passenger|user|customer"
+    "|client|account|item|product|order|invoice|transaction|session|phone|code"
 )
-_UNIT = r"[\pL°+][\pL°/²³.]{0,7}"
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|ids|uid|uuid|idx|rowid|rownames?|serial)($|[\W_\d])|(^|[\W_])key$)|[a-z](Id|ID)$"
+    r"|(?i:^(unnamed\b.*|index|no\.?|nr\.?|#|row)$)"
+    rf"|(?i:({_THING})[\W_]?(id|number|num|no|nr)\.?$)|번호$"
+)
+# These may also name a measurement, and so count only if the file is in their order.
+_COUNTER_NAME = re.compile(
+    rf"(?i:^({_THING}|obs|observation|n)$|([^aeiou]id|number|num)$|[\W_](no|nr)\.?$)|[a-z]N[or]$"
+)
+# What people write around a measurement: limits, quotes, brackets, currencies and units.
+_BEFORE = r"""[-<>~≤≥=('" ]*([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|KRW|INR|CAD|AUD|Rs\.?|Rp|kr)? ?"""
+_AFTER = r"""[-)'"*]| ?[\pL\p{Sc}°+][\pL°/²³.]{0,7}"""
 
 
 @dataclass(frozen=True)
@@ -67,6 +77,7 @@ class Profile:
         self.number_count = 0
         self.integers = True
         self._unit_steps = np.zeros(2, np.int64)  # up and down
+        self._rises = 0
         self._last = np.nan
         self._sample: list[np.ndarray] = []
 
@@ -79,6 +90,7 @@ class Profile:
         if self.integers and len(values):
             steps, self._last = np.diff(values, prepend=self._last), values[-1]
             self._unit_steps += np.count_nonzero(steps == 1), np.count_nonzero(steps == -1)
+            self._rises += int(np.count_nonzero(steps > 0))
             if self.number_count < MAX_DISTINCT and _ID_NAME.search(self.name):
                 self._sample.append(values)
         self.number_count += len(values)
@@ -91,7 +103,10 @@ class Profile:
             return "nearly unique text" if enough and self.words.distinct_share >= NEARLY_ALL else None
         if not self.integers:
             return None
-        if self.number_count >= ENOUGH_ROWS and self._unit_steps.max() >= NEARLY_ALL * (self.number_count - 1):
+        in_order = self._rises if _COUNTER_NAME.search(self.name) else 0
+        if self.number_count >= ENOUGH_ROWS and max(*self._unit_steps, in_order) >= NEARLY_ALL * (
+            self.number_count - 1
+        ):
             return "running row number"
         sample = np.concatenate([[], *self._sample])
         return "identifier" if len(np.unique(sample)) >= NEARLY_ALL * len(sample) > 0 else None
@@ -99,9 +114,9 @@ class Profile:
     def numeric_share(self) -> tuple[float, bool]:
         """The share of cells that are numbers, and whether the others are just strays among measurements."""
         values, counts = self.words.result()
-        filled = ~flags(pc.is_in(pc.utf8_lower(values), strings(NO_NUMBER)))
-        plain = matches(values, rf"[$€£]?{ANY_NUMBER} ?[%€]?")
-        with_unit = matches(values, rf"[<>~≤≥]? ?{ANY_NUMBER} ?({_UNIT})?") & ~plain
+        filled = ~says_no_number(values)
+        plain = matches(pc.replace_substring_regex(values, ORNAMENT, ""), ANY_NUMBER)
+        with_unit = matches(values, f"{_BEFORE}{ANY_NUMBER}({_AFTER})?") & ~plain
         units = pc.unique(pc.replace_substring_regex(values.filter(with_unit), r"^.*[0-9] ?", ""))
         share = counts[plain].sum() / max(counts[filled].sum(), 1)
         few_strays = share > 0.5 and counts[filled & ~plain].sum() <= 2

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError, quoted
-from .cells import ANY_NUMBER, MISSING, Words, matches, parse_numbers, plain_numbers, strings, to_words
+from .cells import MISSING, Words, is_number, parse_numbers, plain_numbers, to_words
 
 BATCH_BYTES = 8 << 20
 MAX_INDEX = 100_000_000  # in an svmlight file
@@ -113,7 +113,7 @@ class Batch:
             return values
         row, words = int(np.isinf(values).argmax()), self.words(name)
         cell = words.values[words.codes[row]].as_py()
-        if "," in cell and matches(strings([cell]), ANY_NUMBER)[0]:
+        if is_number(cell) and ("," in cell or "." in cell):
             advice = " Say which mark is the decimal one, with --decimal . or --decimal ,"
         raise InputError(
             f"{self.place(row)}: column {quoted(name)} holds numbers, but {quoted(cell)} cannot be read as one.{advice}"

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +13,22 @@ import pyarrow.compute as pc
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?")
 # Among words some of these are categories, but among numbers they can only mean "no value".
 NO_NUMBER = frozenset({"", "none", "-", "--", "–", "—", ".", *(word.lower() for word in MISSING)})
+EITHER_MARK = ".,"  # as a decimal mark: the file gives cause to doubt 1.500 as well as 1,500
+_SPACES = " \u00a0\u202f"
 
 
 def _number_pattern(point: str, thousands: str) -> str:
-    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{thousands} '’][0-9]{{3}})+)"
-    return rf"[-+]?({whole}([{point}][0-9]*)?|[{point}][0-9]+)([eE][-+]?[0-9]+)?"
+    whole = rf"[0-9]+|[1-9][0-9]{{0,2}}([{thousands}{_SPACES}'’][0-9]{{3}})+"
+    if point == ".":
+        whole += "|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
+    return rf"[-+−]?(({whole})([{point}][0-9]*)?|[{point}][0-9]+)([eE][-+]?[0-9]+)?"
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}  # by decimal mark
 ANY_NUMBER = f"({NUMBER['.']}|{NUMBER[',']})"
-_ORNAMENT = r" ?[$€£¥₩₹] ?| ?%$"
+ORNAMENT = f"[{_SPACES}]?([$€£¥₩₹][{_SPACES}]?|%$)"
+_match_number = re.compile(ANY_NUMBER).fullmatch
+without_ornament = partial(re.compile(ORNAMENT).sub, "")
 
 
 @dataclass
@@ -90,7 +97,7 @@ def to_words(column: pa.Array, missing: Sequence[str]) -> Words:
 def plain_numbers(column: pa.Array, decimal: str | None, missing: Sequence[str]) -> np.ndarray | None:
     """The quick way, for a column in which every cell is missing or a number as a program writes it; else None."""
     if pa.types.is_string(column.type):
-        if decimal == ",":
+        if decimal == "," or (decimal == EITHER_MARK and pc.match_substring(column, ".").true_count):
             return None
         absent = pc.is_in(column, strings(["", *missing]))
         if absent.true_count:
@@ -106,18 +113,27 @@ def plain_numbers(column: pa.Array, decimal: str | None, missing: Sequence[str])
     return values
 
 
+def says_no_number(values: pa.Array) -> np.ndarray:
+    return flags(pc.is_in(pc.utf8_lower(values), strings(NO_NUMBER)))
+
+
+def is_number(cell: str) -> bool:
+    """With either decimal mark, and any currency or per cent sign."""
+    return bool(_match_number(without_ornament(cell)))
+
+
 def parse_numbers(values: pa.Array, decimal: str | None) -> np.ndarray:
     """Numbers as people write them: NaN for no value, and infinity for a cell that is no finite number.
 
-    Where the decimal mark is unknown, 1,5 and 1.5 are both read, and 1,500 is not.
+    Where the decimal mark is unknown, 1,5 and 1.5 are both read, and 1,500 is not. With EITHER_MARK, nor is 1.500.
     """
     values = pc.replace_substring(normalized(values, "NFKC"), "−", "-")
-    numbers = np.where(flags(pc.is_in(pc.utf8_lower(values), strings(NO_NUMBER))), np.nan, np.inf)
+    numbers = np.where(says_no_number(values), np.nan, np.inf)
     percent = flags(pc.ends_with(values, "%"))
-    values = pc.replace_substring_regex(values, _ORNAMENT, "")
+    values = pc.replace_substring_regex(values, ORNAMENT, "")
     fits = {mark: matches(values, NUMBER[mark]) for mark in decimal or NUMBER}
-    if decimal is None:
-        unclear = fits["."] & fits[","] & flags(pc.match_substring(values, ","))
+    if len(fits) == 2:
+        unclear = fits["."] & fits[","] & flags(pc.match_substring_regex(values, f"[{decimal or ','}]"))
         fits = {".": fits["."] & ~unclear, ",": fits[","] & ~fits["."]}
     for mark, fitting in fits.items():
         bare = pc.replace_substring_regex(values.filter(fitting), f"[^-+0-9eE{mark}]", "")

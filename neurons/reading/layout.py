@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 from ..errors import InputError
 from .batch import ReadOptions
-from .cells import ANY_NUMBER, NO_NUMBER, NUMBER
+from .cells import EITHER_MARK, NO_NUMBER, NUMBER, is_number, without_ornament
 from .names import loose, positional_names, unique_names
 
 SEPARATORS = "\t;,|"  # in a tie the earlier wins, as commas may be decimal marks
 SAMPLE_ROWS = 500
 SAMPLE_CELLS = 20_000
 MAX_TITLE_ROWS = 50
-_is_number = re.compile(rf"[$€£¥]?{ANY_NUMBER} ?[%€]?").fullmatch
 
 
 class Row(NamedTuple):
@@ -137,11 +136,11 @@ def _first_full_row(rows: list[Row], width: int) -> int:
 
 
 def _is_word(cell: str) -> bool:
-    return cell.lower() not in NO_NUMBER and not _is_number(cell)
+    return cell.lower() not in NO_NUMBER and not is_number(cell)
 
 
 def _holds_numbers(column: Sequence[str]) -> bool:
-    return sum(bool(_is_number(cell)) for cell in column) > 4 * sum(map(_is_word, column))
+    return sum(is_number(cell) for cell in column) > 4 * sum(map(_is_word, column))
 
 
 def _is_header(top: list[str], body: list[list[str]], expected: Sequence[str]) -> bool:
@@ -152,7 +151,7 @@ def _is_header(top: list[str], body: list[list[str]], expected: Sequence[str]) -
     for cell, column in zip(top, zip(*body, strict=True), strict=False):
         if _holds_numbers(column):
             word_over_numbers += _is_word(cell)
-            number_over_numbers += bool(_is_number(cell))
+            number_over_numbers += is_number(cell)
         elif _is_word(cell):
             recurring += cell in column
             novel += cell not in column and 10 * len(set(column)) <= len(column)
@@ -160,7 +159,7 @@ def _is_header(top: list[str], body: list[list[str]], expected: Sequence[str]) -
         return not (recurring > novel and number_over_numbers >= word_over_numbers)
     if recurring and recurring >= novel:
         return False
-    numbers = [cell for cell in top if _is_number(cell)]
+    numbers = [cell for cell in top if is_number(cell)]
     if numbers == list(map(str, range(len(numbers)))) and (len(numbers) > 3 or (numbers and novel)):
         return True  # pandas numbers the columns of an array
     if expected and all(re.fullmatch(r"column\d+", name) for name in expected):
@@ -172,12 +171,8 @@ def _is_header(top: list[str], body: list[list[str]], expected: Sequence[str]) -
 
 def _decimal_mark(body: list[list[str]], separator: str) -> str | None:
     """The mark that the sample's numbers prove, as 1,5 and 0.125 do and 1,500 does not."""
-    cells = {cell.strip("$€£¥% ") for cells in body for cell in cells if "." in cell or "," in cell}
+    cells = {without_ornament(cell) for cells in body for cell in cells if "." in cell or "," in cell}
     point, comma = (set(filter(re.compile(NUMBER[mark]).fullmatch, cells)) for mark in ".,")
     if bool(point - comma) != bool(comma - point):
         return "." if point - comma else ","
-    if separator == ";" and point and point == comma:
-        raise InputError(
-            f"the mark in {min(point)} could set off decimals or thousands. Pass --decimal . or --decimal ,"
-        )
-    return None
+    return EITHER_MARK if separator == ";" or (comma - point and separator != ",") else None

@@ -16,9 +16,11 @@ class ParquetFile(DataFile):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         super().__init__(path, options)
         with self._open() as file:
-            stored = file.schema_arrow.names
-        # pandas appends its row index, which must not pass for the last column.
-        stored = [name for name in stored if not name.startswith("__index_level_")]
+            schema = file.schema_arrow
+        # pandas appends its row index, which must not pass for the last column. In CSV it comes first.
+        index = (schema.pandas_metadata or {}).get("index_columns", ())
+        stored = [name for name in schema.names if not name.startswith("__index_level_")]
+        stored.sort(key=lambda name: name not in index)
         self.names = unique_names(stored)
         self._stored = dict(zip(self.names, stored, strict=True))
 

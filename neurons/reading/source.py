@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from ..errors import InputError, listed, quoted, suggestion
 from .batch import Batch, DataFile, ReadOptions, open_bytes
+from .cells import EITHER_MARK
 from .delimited import DelimitedFile
 from .names import match_names, positional_names
 from .npy import MAGIC as NPY_MAGIC
@@ -24,6 +25,14 @@ from .npy import ArrayFile
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _SUFFIXES = {".csv": "csv", ".tsv": "csv", ".svm": "svmlight", ".svmlight": "svmlight", ".libsvm": "svmlight"}
+_NO_PIPES = "cannot be read twice. Save the data to a file first; it may be compressed."
+_FOREIGN = {  # by how the file starts
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive. Save the table as CSV, or unpack it",
+    rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar *\x00": "an archive. Unpack it",
+    rb'\s*(\[\s*)?\{\s*"': "JSON. Save the table as CSV or Parquet",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML. Save the table itself as CSV",
+    rb"(?i)(%.*\n|\s)*@relation\s": "ARFF. Save the table as CSV",
+}
 _SVMLIGHT_LINE = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*([^\s:;\"]+[ \t]+)?((qid|\d+):[^\s:,;]*[ \t]*)+(#.*)?\r?$")
 
 
@@ -31,6 +40,7 @@ class Source:
     """Files and globs of one kind, whose columns are matched by name.
 
     `expected` are the columns of the file that a model learnt from, and `target` is the one that may be absent.
+    `decimal_comma` says that it had one, which a file of a few rows may not show.
     """
 
     def __init__(
@@ -40,6 +50,7 @@ class Source:
         labels: Paths = (),
         expected: Sequence[str] = (),
         target: str | None = None,
+        decimal_comma: bool = False,
     ) -> None:
         options = _checked(options or ReadOptions())
         data_paths, label_paths = expand(paths), expand(labels)
@@ -57,6 +68,10 @@ class Source:
             expected = expected or file.names
             if file.kind != self.files[0].kind:
                 raise InputError(f"{path} and {data_paths[0]} are different kinds of file.")
+        self.decimal_comma = decimal_comma or any(file.decimal == "," for file in self.files)
+        for file in self.files:
+            if file.decimal is None and self.decimal_comma:
+                file.decimal = EITHER_MARK
         self.kind, self.names = self.files[0].kind, self.files[0].names
         self.title = str(data_paths[0]) + (f" and {len(data_paths) - 1:,} more" if len(data_paths) > 1 else "")
 
@@ -98,14 +113,14 @@ def expand(paths: Paths) -> list[Path]:
     for pattern in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
         matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
         if not matches:
-            raise InputError(f"{pattern}: no such file.")
+            raise InputError(f"Standard input {_NO_PIPES}" if pattern == "-" else f"{pattern}: no such file.")
         found += map(Path, matches)
     seen = set()
     for path in found:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name its files, as in '{path / '*.csv'}'.")
         if not path.is_file():
-            raise InputError(f"{path} is not a regular file. Save the data to a file first.")
+            raise InputError(f"{path} is a pipe or a device, which {_NO_PIPES}")
         if path.resolve() in seen:
             raise InputError(f"{path} is given twice.")  # its rows would be both trained on and held out
         seen.add(path.resolve())
@@ -147,8 +162,9 @@ def _format(path: Path) -> str:
         return "npy"
     if start.startswith(b"PAR1") and b"\0" in start:
         return "parquet"
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV, or unpack it.")
+    for pattern, problem in _FOREIGN.items():
+        if re.match(pattern, start.removeprefix(codecs.BOM_UTF8)):
+            raise InputError(f"{path} is {problem}.")
     for suffix in path.suffixes[-2:]:
         if suffix.lower() in _SUFFIXES:
             return _SUFFIXES[suffix.lower()]

@@ -148,7 +148,6 @@ def evaluate(model: Model, paths: Paths, options: ReadOptions | None = None, lab
 def labelled_batches(model: Model, source: Source, evaluation: Evaluation) -> Iterator[tuple[Batch, np.ndarray]]:
     """Yields the rows of known classes, and counts the others in `evaluation`."""
     classes, unknown, known_rows = Classes(model.classes), evaluation.unknown, 0
-    evaluation.notes += source.notes
     for batch in model.batches(source, [model.target]):
         words = batch.words(model.target)
         y = classes.positions(words)
@@ -159,6 +158,7 @@ def labelled_batches(model: Model, source: Source, evaluation: Evaluation) -> It
         if batch := batch.take(y >= 0):
             known_rows += len(batch)
             yield batch, y[y >= 0]
+    evaluation.notes += source.notes  # complete only now
     misspelt = set(map(folded, unknown)) & set(map(folded, model.classes))
     if misspelt or unknown.total() > known_rows or len(unknown) > MAX_CLASSES:
         raise InputError(

@@ -28,6 +28,7 @@ class Model:
     file_columns: list[str]  # all columns of the training file, in order
     missing: list[str]  # the words that meant "no value" there
     threshold: float | None = None
+    decimal_comma: bool = False  # whether the training file had one
 
     @classmethod
     def around(cls, estimator: Any) -> "Model":
@@ -70,7 +71,7 @@ class Model:
         options = options or ReadOptions()
         if options.missing is None:
             options = replace(options, missing=self.missing)
-        source = Source(paths, options, labels, self.file_columns, self.target)
+        source = Source(paths, options, labels, self.file_columns, self.target, self.decimal_comma)
         if source.kind != self.encoding.kind:
             raise InputError(
                 f"The model reads {_KINDS[self.encoding.kind]}, but {source.title} is {_KINDS[source.kind]}."

@@ -14,7 +14,8 @@ from .model import Model
 def write_predictions(model: Model, source: Source, output: BinaryIO, key: str | None = None) -> int:
     """Writes the label, empty for an abstention, and any probabilities, after the column `key`. Returns the rows."""
     keys = [] if key is None else [source.column(key)]
-    header = [*keys, "label", *(f"p_{label}" for label in model.classes if model.has_probabilities)]
+    header = ["label", *(f"p_{label}" for label in model.classes if model.has_probabilities)]
+    header = [*(f"input_{name}" if name in header else name for name in keys), *header]
     on_terminal, rows = output.isatty(), 0
     labels = _cells(strings([*model.classes, ""]), on_terminal)
     pending = (",".join(_cells(strings(header), on_terminal).to_pylist()) + "\n").encode()  # a refused file gets none

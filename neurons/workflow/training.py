@@ -1,6 +1,7 @@
 """Training on files: survey, hold out, encode, fit, evaluate, refit."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ from .model import Model, check_threshold
 from .split import hold_out
 
 MAX_WEIGHTS = 250_000_000
+FOLDS = 5  # scikit-learn's default
 LARGE_ENTRIES = 4_000_000  # from here on, standardised features are stored as float32
 
 
@@ -140,8 +142,11 @@ class _Fitter:
             raise InputError(
                 f"{encoding.width:,} features × {len(labels):,} classes exceed the limit of {MAX_WEIGHTS:,} weights."
             )
-        missing = list(data.source.files[0].missing)
-        return Model(clone(self.estimator), encoding, labels, data.target, data.source.names, missing, self.threshold)
+        source = data.source
+        reading = source.names, list(source.files[0].missing)
+        return Model(
+            clone(self.estimator), encoding, labels, data.target, *reading, self.threshold, source.decimal_comma
+        )
 
     def encode(self, encoding: Encoding, batches: Iterable[tuple[Batch, np.ndarray]]) -> tuple[Any, np.ndarray]:
         entries = sum(part.entries for part in encoding.parts)
@@ -164,8 +169,12 @@ class _Fitter:
             estimator.class_weight = _by_position(estimator.class_weight, self.data.classes)
         if start is not None and _can_start_from(start, model):
             vars(estimator).update(coef_=start.estimator.coef_, intercept_=start.estimator.intercept_, warm_start=True)
+        if settings.get("cv", ()) is None and len(y) < FOLDS * len(model.classes) and np.bincount(y).max() < FOLDS:
+            raise InputError(f"There are too few rows to choose C by {FOLDS}-fold cross-validation. Give C a value.")
         began = time.perf_counter()
-        estimator.fit(X, y, **validation)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")  # the search copes with rare classes
+            estimator.fit(X, y, **validation)
         seconds = time.perf_counter() - began
         estimator.set_params(**settings)
         estimator.classes_, estimator.coef_ = np.array(model.classes), estimator.coef_.astype(np.float64)

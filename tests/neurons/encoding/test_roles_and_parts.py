@@ -42,6 +42,7 @@ def test_identifiers_go_and_distinct_measurements_stay(look):
         [*SHUFFLED[:30], *["unknown"] * 30],
         [f"{n} kg" for n in SHUFFLED],
         ["1,500", "2,500"] * 30,
+        *([form.format(n // 2) for n in SHUFFLED] for form in ("CHF {}", "R$ {}", "'{}'", '="{}"', "({})", "{}.5-")),
     ],
 )
 def test_numbers_never_silently_become_categories(look, cells):
@@ -112,3 +113,10 @@ def test_many_categories_are_sparse_and_capped(look, monkeypatch):
     data = look({"c": [f"town {n}" for n in SHUFFLED] * 3})
     X = learn_encoding(data, data.batches, None).transform(next(iter(data.batches)))
     assert sparse.issparse(X) and X.shape == (180, 50) and "commonest" in data.roles.notes[0]
+
+
+def test_row_numbers_with_gaps_go_but_sorted_measurements_stay(look):
+    rising = np.cumsum(SHUFFLED % 4 + 1)
+    counters = dict.fromkeys(["Sample", "obs", "BIRDID", "TreeNo"], rising) | {"studentid": SHUFFLED * 3}
+    measurements = {"income": rising, "paid": rising, "lipid": SHUFFLED * 3, "key_count": SHUFFLED * 3}
+    assert list(look(counters | measurements).roles.dropped) == list(counters)

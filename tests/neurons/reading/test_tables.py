@@ -1,4 +1,6 @@
 import gzip
+import lzma
+import os
 
 import numpy as np
 import pandas as pd
@@ -31,6 +33,7 @@ VARIANTS = {
     "clean": CLEAN,
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
     "thousands": CLEAN.replace("1200.5", '"$1,200.50"'),
+    "french": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1\u202f200").replace("5;", "5\u00a0€;"),
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark": "\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n"),
@@ -75,12 +78,14 @@ def test_other_encodings(read, encoding):
         (CLEAN + CLEAN, "line 26: the header is repeated"),
         (CLEAN + "Total,,a\n", "line 26: the last row is a total"),
         (CLEAN.replace("\n", ",\n").encode() + b"1,Oslo,a,\n" * 600 + b"1,Oslo,a,b\n", "line 626"),
-        ("x;y\n1.500;a\n950;b\n", "--decimal"),
+        ('{"size":1.5,"kind":"a"}\n' * 20, "is JSON"),
+        ("<!DOCTYPE html>\n<html>", "a web page"),
+        (lzma.compress(CLEAN.encode()), "an archive"),
         ("2019,2020,kind\n" + "1,5,a\n2,7,b\n" * 20, "--header"),
         (gzip.compress(CLEAN.encode())[:-20], "cannot be read"),
         (CLEAN.encode() * 400 + b"1,\xe9,a\n", "--encoding"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_faults_are_named(read, content, message):
     with pytest.raises(InputError, match=message):
@@ -125,3 +130,31 @@ def test_one_expected_column_keeps_its_commas_and_its_missing_cells(tmp_path):
 def test_rows_of_empty_cells_are_counted(read):
     (batch,) = read(CLEAN + ",,\n" * 2)
     assert len(batch) == 24 and "2 rows of empty cells" in batch.file.notes[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["x;y\n1.500;a\n950;b\n", "x;y\n" + "950;b\n" * 600 + "1.500;a\n", "x\tv\tw\n" + "1.500\t1.2\t2,5\n" * 3],
+    ids=["on top", "far down", "both marks"],
+)
+def test_a_point_that_may_set_off_thousands_is_not_guessed(read, content):
+    with pytest.raises(InputError, match=r"line \d+.*'1.500'.*--decimal"):
+        read(content)[0].numbers("x")
+    assert read(content, decimal=",")[0].numbers("x").max() == 1500
+
+
+def test_prices_prove_a_header(read):
+    (batch,) = read('price,kind\n"-₹1,20,000",a\n₹950,b\n')
+    assert batch.numbers("price").tolist() == [-120_000, 950]
+
+
+def test_a_named_parquet_index_is_not_the_last_column(tmp_path):
+    pd.DataFrame({"x": [1, 2], "y": ["a", "b"], "key": ["k", "l"]}).set_index("key").to_parquet(tmp_path / "t")
+    assert Source(tmp_path / "t").names == ["key", "x", "y"]
+
+
+def test_pipes_are_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in ("-", tmp_path / "pipe"):
+        with pytest.raises(InputError, match="Save the data to a file"):
+            Source(path)

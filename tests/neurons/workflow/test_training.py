@@ -1,5 +1,4 @@
-import errno
-import io
+import resource
 import tempfile
 
 import numpy as np
@@ -74,11 +73,12 @@ def test_many_files_on_disk_give_the_model_of_one_in_memory(table, tmp_path, mon
 
 
 def test_a_full_disk_is_explained(table, tmp_path, monkeypatch):
-    class Full(io.RawIOBase):
-        def write(self, _):
-            raise OSError(errno.ENOSPC, "No space left on device")
-
+    neurons.train(tmp_path / "all.csv")  # so that nothing is left to compile
     monkeypatch.setattr(spool, "MEMORY_BYTES", 64)
-    monkeypatch.setattr(tempfile, "TemporaryFile", Full)
-    with pytest.raises(OSError, match=r"No space left.*TMPDIR"):
-        neurons.train(tmp_path / "all.csv")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"Cannot write temporary data.*TMPDIR"):
+            neurons.train(tmp_path / "all.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
