@@ -1,7 +1,5 @@
 """The command line: a thin skin on `neurons.workflow`. Commands import their libraries only when they run."""
 
-import gc
-import os
 import sys
 import warnings
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import click
 
 from ..errors import printable
+from . import process
 from .commands import evaluate, inspect, predict, train
 
 
@@ -57,21 +56,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    """The entry point. It owns the process, and so may shorten a start-up that is mostly imports."""
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if sys.argv[1:2] and sys.argv[1] in cli.commands:
-        # scikit-learn and Arrow import pandas if they find it. These commands have no use for it.
-        sys.meta_path.insert(0, _WithoutPandas())
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # which gives memory back between passes
-        gc.set_threshold(1_000_000)
-    try:
-        cli()
-    finally:
-        gc.freeze()  # spares a last sweep over every imported object
-
-
-class _WithoutPandas:
-    def find_spec(self, name: str, *_: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("No module named 'pandas'", name=name)
+    """The entry point. From Python, call `cli(words, standalone_mode=False)`."""
+    if sys.argv[1:2] and sys.argv[1] in cli.commands and process.is_own():
+        process.take_over()
+    cli()

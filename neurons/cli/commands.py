@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import neurons
 
@@ -60,12 +61,10 @@ def train(
         from .. import plots
 
         plots.picture_format(plot)
+    _keep_one(flags, "test", "test_size")
+    _keep_one(flags, "C", "alpha")
     reading, choices = _take(neurons.ReadOptions, flags), _take(neurons.Choices, flags)
     plan = _given(flags, "labels", "scale", "test_size", "test", "test_labels", "seed", "refit", "threshold", "summary")
-    if "test" in plan and "test_size" in plan and _source_of("test") == _source_of("test_size"):
-        raise InputError("Give --test or --test-size, not both.")
-    if "test" in plan and "test_size" in plan and _source_of("test_size").name == "COMMANDLINE":
-        del plan["test"]
     if plan["summary"] and (plan.get("scale") or plan.get("test_size")):
         raise InputError("--summary uses all rows in their original units, so it takes no --scale or --test-size.")
     plan["refit"] = plan.get("refit", True) and output is not None
@@ -104,7 +103,8 @@ def predict(
     source = model.open(files, _take(neurons.ReadOptions, flags))
     check_outputs([output], [model_file, *(file.path for file in source.files)])
     destination = nullcontext(sys.stdout.buffer) if output is None else write_atomically(output)
-    with _status(shown=output is not None) as progress, destination as stream:
+    to_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
+    with _status(shown=to_file) as progress, destination as stream:
         progress("Predicting")
         neurons.write_predictions(model, source, stream, key)
         stream.flush()
@@ -174,8 +174,18 @@ def _take(record: Any, flags: dict[str, Any]) -> Any:
     return record(**_given(flags, *(field.name for field in fields(record))))
 
 
-def _source_of(flag: str) -> Any:
-    return click.get_current_context().get_parameter_source(flag)
+def _keep_one(flags: dict[str, Any], *rivals: str) -> None:
+    """Of two settings that contradict each other, a flag wins over the configuration."""
+    if all(flags[name] not in (None, ()) for name in rivals):
+        source_of = click.get_current_context().get_parameter_source
+        configured = [name for name in rivals if source_of(name) is not ParameterSource.COMMANDLINE]
+        if len(configured) != 1:
+            raise InputError(f"Give {' or '.join(map(_flag, rivals))}, not both.")
+        flags[configured[0]] = None
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _estimator(model: str, settings: dict[str, Any], summary: bool) -> Any:
@@ -191,7 +201,7 @@ def _estimator(model: str, settings: dict[str, Any], summary: bool) -> Any:
         if "l1_ratio" in settings:
             settings["l1_ratios"] = (settings.pop("l1_ratio"),)
         estimator = neurons.LogisticRegressionCV()
-        unusable = [f"--{name.replace('_', '-')}" for name in settings if name not in estimator.get_params()]
+        unusable = [_flag(name) for name in settings if name not in estimator.get_params()]
         if unusable or model != "logistic":
             raise InputError(
                 f"--C auto tunes exact logistic regression, so it takes no {', '.join(unusable) or '--model ' + model}."

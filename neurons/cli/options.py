@@ -27,6 +27,8 @@ class ClassWeight(click.ParamType):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value == "balanced":
             return value
+        if isinstance(value, str) and not all("=" in pair for pair in value.split(",")):
+            self.fail(f"{value!r} is neither 'balanced' nor pairs such as yes=5,no=1.", param, ctx)
         pairs = value.items() if isinstance(value, dict) else (pair.rpartition("=")[::2] for pair in value.split(","))
         return {label: click.FLOAT(weight, param, ctx) for label, weight in pairs}
 

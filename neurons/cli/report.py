@@ -61,8 +61,7 @@ def show_training(training: Training, output: str | None, plot: str | None) -> N
         _say("Left out: " + _joined(f"{name} ({reason})" for name, reason in training.dropped.items()))
         if "nearly unique text" in training.dropped.values():
             _say("Use --text COLUMN to learn from a column's words, or --keep COLUMN to use it as it is.")
-    if training.unlabelled:
-        _say(f"Left out {counted(training.unlabelled, 'row')} with no label.")
+    _show_unlabelled(training.unlabelled)
     _say(*training.notes)
     _show_scores({"training": train} | ({"held out": test} if test else {}))
     if test:
@@ -113,6 +112,11 @@ def _show_columns(model: Model) -> None:
     )
 
 
+def _show_unlabelled(rows: int) -> None:
+    if rows:
+        _say(f"Left out {counted(rows, 'row')} with no label. If a word such as NA is a label, pass --missing ''.")
+
+
 def _show_scores(parts: dict[str, Evaluation]) -> None:
     figures = [
         ("rows", "rows", ","), ("accuracy", "accuracy", ".1%"), ("majority-class baseline", "baseline", ".1%"),
@@ -125,8 +129,7 @@ def _show_scores(parts: dict[str, Evaluation]) -> None:
     _say("")
     for part in parts.values():
         _say(*part.notes)
-        if part.unlabelled:
-            _say(f"Left out {counted(part.unlabelled, 'row')} with no label.")
+        _show_unlabelled(part.unlabelled)
         if part.unknown:
             _say(f"Unknown labels in {counted(part.unknown.total(), 'row')} count as errors: {listed(part.unknown)}.")
 

@@ -7,6 +7,7 @@ import json
 import math
 import zlib
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, get_args, get_origin
 
 import numpy as np
@@ -54,6 +55,8 @@ def save(model: Any, path: FilePath) -> None:
 
 def load(path: FilePath) -> Any:
     """Returns what was saved: an estimator or a `Model`."""
+    if Path(path).is_fifo():
+        raise InputError(f"{path} is a pipe. Save the model to a file first.")
     with open(path, "rb") as file:  # also for the usual error where there is no such file
         is_ours = f'"{_KEY}"'.encode() in file.read(64)
     try:

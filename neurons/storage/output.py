@@ -10,15 +10,16 @@ from typing import BinaryIO
 from ..errors import InputError
 
 FilePath = str | os.PathLike[str]
+_drafts: set[Path] = set()
 
 
 def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath | None]) -> None:
     """Refuses, before any work is done, an output that can't be written or would replace another of the files."""
     taken = [Path(path) for path in inputs if path is not None]
-    for output in (Path(path) for path in outputs if path is not None):
-        target = Path(os.path.realpath(output))
-        if output.is_dir():
-            raise InputError(f"{output} is a folder. Give a file name.")
+    for name in (os.fspath(path) for path in outputs if path is not None):
+        output, target = Path(name), Path(os.path.realpath(name))
+        if output.is_dir() or name.endswith(("/", os.sep)):
+            raise InputError(f"{name or output} names a folder. Give a file name.")
         if _is_device(output):
             continue
         if not target.parent.is_dir():
@@ -37,6 +38,7 @@ def check_outputs(outputs: Iterable[FilePath | None], inputs: Iterable[FilePath 
 def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))  # through a link, so that it stays one
     draft = target.with_name(f".neurons-{os.urandom(8).hex()}.tmp")
+    _drafts.add(draft)
     try:
         if _is_device(Path(path)):
             with open(path, "wb") as device:
@@ -54,6 +56,13 @@ def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
     finally:
         if draft.exists():
             draft.unlink()
+        _drafts.remove(draft)
+
+
+def discard_drafts() -> None:
+    """Removes half-written outputs, for a process that is about to end without unwinding."""
+    for draft in list(_drafts):
+        draft.unlink(missing_ok=True)
 
 
 def _is_device(path: Path) -> bool:

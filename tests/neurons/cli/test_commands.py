@@ -61,6 +61,10 @@ def test_bad_configuration(shell, line, message):
         ("train iris.csv --config iris.toml -o iris.toml", "would overwrite"),
         ("train iris.csv -o a.png --plot a.png", "would overwrite"),
         ("train iris.csv -o none/model", "no folder"),
+        ("train iris.csv -o none/", "names a folder"),
+        ("train iris.csv --C 2 --alpha 1", "not both"),
+        ("train iris.csv --C auto --test-size 140", "too few rows"),
+        ("train iris.csv --class-weight setosa", "yes=5"),
         ("train iris.csv --C -1", "'C'"),
         ("train iris.csv --test-size 149", "up to 147"),
         ("train iris.csv --test iris.csv", "also a training file"),
@@ -157,3 +161,35 @@ def test_an_estimator_saved_from_python_predicts(shell):
     neurons.save(estimator, "model")
     shell.output("predict", "model", "iris.csv", "-o", "out.csv")
     assert pd.read_csv("out.csv").label.tolist() == estimator.predict(table.iloc[:, :4]).tolist()
+
+
+def test_a_flag_wins_over_its_rival_in_the_configuration(shell):
+    Path("c.toml").write_text('alpha = 10\ntest = "iris.toml"\n')
+    flags = ("train", "iris.csv", "--C", 2, "--test-size", 30)
+    assert shell.json(*flags, "--config", "c.toml") == shell.json(*flags)
+
+
+def test_a_copied_column_keeps_the_header_unique(shell):
+    shell.output("train", "iris.csv", "-o", "model")
+    Path("new.csv").write_text(Path("iris.csv").read_text().replace("species", "label"))
+    assert shell.output("predict", "model", "new.csv", "--id", "label").startswith("input_label,label,")
+
+
+def test_a_model_remembers_a_decimal_comma(shell):
+    Path("all.tsv").write_text("x\ty\n" + "1.500\ta\n2,5\tb\n" * 5)
+    Path("one.tsv").write_text("x\ty\n1.500\t\n")
+    shell.output("train", "all.tsv", "-o", "model")
+    assert "--decimal" in shell.error("predict", "model", "one.tsv")
+    assert "\na," in shell.output("predict", "model", "one.tsv", "--decimal", ",")
+
+
+def test_na_can_be_a_label(shell):
+    Path("na.csv").write_text(Path("iris.csv").read_text().replace("setosa", "NA"))
+    assert "Left out 50 rows with no label" in shell.output("train", "na.csv")
+    assert shell.json("train", "na.csv", "--missing", "")["classes"][0] == "NA"
+
+
+def test_evaluate_reports_skipped_rows(shell):
+    shell.output("train", "iris.csv", "-o", "model")
+    Path("gaps.csv").write_text(Path("iris.csv").read_text() + ",,,,\n")
+    assert "Skipped 1 row of empty cells" in shell.output("evaluate", "model", "gaps.csv")
