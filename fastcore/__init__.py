@@ -14,7 +14,7 @@ from .exact.sums import Evaluation, Frame, LocalSums, Request
 from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
 from .minibatch.settings import Settings, Stopping
 from .minibatch.trainer import Trainer
-from .native import Answer, is_sound
+from .native import Answer, copy_rows, is_sound
 from .prediction import mean_loss, predict, require_finite, weighty
 from .svmlight import parse_svmlight
 from .threads import serial_blas

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data import Data
+from .data import Data, spread_out
 from .native import summarise_columns, tally_columns
 
 
@@ -38,13 +38,18 @@ class ColumnTally:
     def __init__(self, features: int) -> None:
         self._table = np.zeros((features, 6))
         self.rows = 0
-        self.largest = 0.0
+        self.largest = 0.0  # of the last rows counted: see `tally_columns`
 
-    def add(self, data: Data, sample: int) -> "ColumnTally":
-        """Counts at least `sample` evenly spaced rows, or all."""
-        every = max(1, data.count // sample)
-        self.largest = max(self.largest, tally_columns(self._table, data, every))
-        self.rows += -(-data.count // every)
+    def add(
+        self, data: Data, sample: int, scale: np.ndarray | None = None, shift: np.ndarray | None = None
+    ) -> "ColumnTally":
+        """Counts at least `sample` rows, or all."""
+        if data.count >= 2 * sample:
+            data = data.subset(spread_out(data.count, data.count // sample))
+        if not self._table.flags.writeable:  # joblib maps large arrays read-only
+            self._table = self._table.copy()
+        self.largest = tally_columns(self._table, data, scale, shift)
+        self.rows += data.count
         return self
 
     def moments(self) -> Moments:

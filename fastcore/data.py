@@ -13,6 +13,12 @@ class NotFiniteError(ArithmeticError):
     """A score, loss or weight is NaN or infinite: the caller knows whether X or a setting is to blame."""
 
 
+def spread_out(count: int, stride: int) -> np.ndarray:
+    """One place in each whole stride: not always the first, since rows often come in a repeating pattern."""
+    starts = np.arange(count // stride) * stride
+    return starts + (starts * 40503 >> 7) % 65521 % stride
+
+
 class Data:
     """Rows of X with their targets and weights. Nothing is copied or changed.
 

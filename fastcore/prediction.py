@@ -7,9 +7,10 @@ import numpy as np
 
 from .data import Data, NotFiniteError
 from .losses import Loss
-from .native import Answer, Sweep, is_finite, predict_into
+from .native import Answer, Sweep, copy_rows, is_finite, predict_into
 from .plan import plan_for
 
+_PIECE_ENTRIES = 1 << 19
 _LARGE_INTERCEPT = 100.0  # it cancels terms as large, which would leave a float32 score with few digits
 
 
@@ -22,20 +23,36 @@ def predict(
     loss: Loss | None = None,
     rows: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The answer for X, or for its `rows`. For probabilities and choices, a lone score z stands for the pair (0, z)."""
+    """The answer for X, or for its `rows`. For probabilities and choices, a lone score z stands for the pair (0, z).
+
+    Without `rows`, a dense X may be in any order: it is then copied piece by piece.
+    """
     count, outputs = X.shape[0] if rows is None else len(rows), len(coef)
     if answer == Answer.CHOICES:
         out = np.empty(count, np.int64)
     else:
         out = np.empty((count, outputs if answer == Answer.SCORES else max(outputs, 2)), X.dtype)
-    if not isinstance(X, np.ndarray) and 0 < 4 * X.nnz < X.shape[1]:
-        X, coef = _OwnColumns(X), coef[:, X.indices[: X.nnz]]
-    for precise in (_needs_float64(X, intercept), True):  # float64 may hold what overflows float32
-        plan = plan_for(X, outputs, precise=precise, one_row=count < 4)
-        kernel = 0 if loss is None else plan.loss(loss.name)
-        if predict_into(out, X, rows, plan, coef, intercept, answer, plan.forward, kernel, threads):
-            return out
-    raise NotFiniteError
+
+    def fill(out: np.ndarray, X: Any, coef: np.ndarray) -> None:
+        for precise in (_needs_float64(X, intercept), True):  # float64 may hold what overflows float32
+            plan = plan_for(X, outputs, precise=precise, one_row=count < 4)
+            kernel = 0 if loss is None else plan.loss(loss.name)
+            if predict_into(out, X, rows, plan, coef, intercept, answer, plan.forward, kernel, threads):
+                if precise and answer == Answer.SCORES and not is_finite(out):
+                    break
+                return
+        raise NotFiniteError
+
+    if not isinstance(X, np.ndarray):
+        fill(out, *((_OwnColumns(X), coef[:, X.indices[: X.nnz]]) if 0 < 4 * X.nnz < X.shape[1] else (X, coef)))
+    elif X.strides[1] == X.itemsize or X.shape[1] == 1:
+        fill(out, X, coef)
+    else:
+        step = max(_PIECE_ENTRIES // X.shape[1], 256)
+        piece = np.empty((min(step, count), X.shape[1]), X.dtype)
+        for start in range(0, count, step):
+            fill(out[start : start + step], copy_rows(X[start : start + step], piece, threads), coef)
+    return out
 
 
 def mean_loss(data: Data, loss: Loss, coef: np.ndarray, intercept: np.ndarray, threads: int) -> float:

@@ -13,7 +13,17 @@ _lock = threading.Lock()
 _users = 0
 _earlier: list[int] = []
 
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+def _start_child() -> None:
+    """The fits that held the limit were left behind in the parent."""
+    global _users
+    if _users:
+        _users = 0
+        _set_limits(_earlier)
+    _lock.release()
+
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_start_child)
 
 
 @cache

@@ -1,6 +1,5 @@
-"""The one door for X. What the kernels can read passes with a few cheap checks, and they check its finiteness.
-
-All other input, and nearly every error, goes to scikit-learn, whose checks alone would outlast a small call.
+"""The one door for X. Arrays, CSR matrices and tables of numbers pass with a few cheap checks, and the kernels check
+their finiteness. Other input, and nearly every error, goes to scikit-learn, whose checks would outlast a small call.
 """
 
 from typing import Any
@@ -10,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
-from .fastcore import is_sound
+from .fastcore import copy_rows, is_sound
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INDICES = (np.dtype(np.int32), np.dtype(np.int64))
@@ -19,13 +18,65 @@ _ARRAYS = (np.ndarray, np.memmap)
 _CSR = (sparse.csr_matrix, sparse.csr_array)
 
 
-def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """X as float32 or float64, either CSR or with contiguous rows. Its columns must match, unless `reset`."""
-    if _is_readable(X) and not hasattr(estimator, "feature_names_in_"):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-        if X.shape[1] == estimator.n_features_in_:
-            return X
+def check_features(estimator: Any, X: Any, *, reset: bool, any_order: bool = False) -> Any:
+    """X as float32 or float64: CSR, or an array whose rows are contiguous unless `any_order` will do.
+
+    `reset` records its columns in the estimator. Otherwise they must match.
+    """
+    plain, names = _table_as_array(X) if type(X).__name__ == "DataFrame" else (X, None)
+    if _is_plain(plain) and _has_columns(estimator, plain.shape[1], names, reset):
+        X = plain
+    else:
+        X = _validated(estimator, X, reset)
+    if not isinstance(X, np.ndarray):
+        _require_sound(X, estimator)
+        return X if _has_plain_arrays(X) else _tidied(X)
+    if X.dtype not in _FLOATS or not X.flags.aligned:
+        return X.astype(_precision_for(X.dtype), order="C")
+    if any_order or X.strides[1] == X.itemsize or X.shape[1] == 1:
+        return X
+    return copy_rows(X, np.empty(X.shape, X.dtype), estimator._threads)
+
+
+def _is_plain(X: Any) -> bool:
+    if type(X) in _ARRAYS:
+        return X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+    return type(X) in _CSR and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape
+
+
+def _precision_for(dtype: Any) -> type:
+    return np.float32 if dtype in _SMALL or dtype.char == "f" else np.float64
+
+
+def _table_as_array(table: Any) -> tuple[np.ndarray | None, list[str] | None]:
+    """A pandas or Polars frame's values and names, if it has only plain numbers under distinct names."""
+    library = type(table).__module__.partition(".")[0]
+    if library not in ("pandas", "polars"):
+        return None, None
+    names = table.columns if library == "polars" else table.columns.tolist()
+    if set(map(type, names)) != {str} or len(set(names)) < len(names):
+        return None, None
+    if library == "polars":
+        return table.to_numpy() if all(dtype.is_numeric() for dtype in set(table.dtypes)) else None, names
+    dtypes = set(table.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return None, None
+    return table.to_numpy(np.result_type(*map(_precision_for, dtypes))), names
+
+
+def _has_columns(estimator: Any, count: int, names: list[str] | None, reset: bool) -> bool:
+    known = getattr(estimator, "feature_names_in_", None)
+    if not reset:
+        return count == estimator.n_features_in_ and names == (None if known is None else list(known))
+    estimator.n_features_in_ = count
+    if names is not None:
+        estimator.feature_names_in_ = np.array(names, object)
+    elif known is not None:
+        del estimator.feature_names_in_
+    return True
+
+
+def _validated(estimator: Any, X: Any, reset: bool) -> Any:
     if is_dask(X):
         raise TypeError(
             "This call can't be distributed, and would have to gather all rows of a Dask collection in this process. "
@@ -33,17 +84,9 @@ def check_features(estimator: Any, X: Any, *, reset: bool) -> Any:
             "If the rows fit in memory, call compute() on the collection first."
         )
     if sparse.issparse(X):
-        _require_sound(X)  # SciPy's own conversions trust the indices
+        _require_sound(X, estimator)  # SciPy's own conversions trust the indices
     dtype = np.float32 if getattr(X, "dtype", None) in _SMALL else _FLOATS
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
-    if _is_readable(X):
-        return X
-    if not sparse.issparse(X):
-        return np.require(X, X.dtype.newbyteorder("="), ("C", "A", "E"))
-    index = np.promote_types(np.promote_types(X.indices.dtype, X.indptr.dtype), np.int32)
-    tidy = sparse.csr_array(X.shape)
-    tidy.data, tidy.indices, tidy.indptr = X.data.copy(), X.indices.astype(index), X.indptr.astype(index)
-    return tidy
+    return validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
 
 
 def is_dask(value: Any) -> bool:
@@ -72,42 +115,32 @@ def explain_not_finite(estimator: Any, X: Any, name: str = "X") -> None:
             raise ValueError(f"{cause} The first is in {where}, counting from 0.") from None
 
 
-def _is_readable(X: Any) -> bool:
-    kind = type(X)
-    if kind in _ARRAYS:
-        if X.ndim != 2 or X.dtype not in _FLOATS or not X.size:
-            return False
-        flags = X.flags
-        return flags.aligned and (flags.c_contiguous or X.strides[1] == X.itemsize)
-    if kind not in _CSR or X.ndim != 2 or X.dtype not in _FLOATS or 0 in X.shape:
-        return False
-    if not (_has_plain_indices(X) and X.data.flags.c_contiguous and X.data.flags.aligned):
-        return False
-    _require_sound(X)
-    return True
+def _has_plain_arrays(X: Any) -> bool:
+    return X.indices.dtype == X.indptr.dtype in _INDICES and all(
+        part.flags.c_contiguous and part.flags.aligned for part in (X.data, X.indices, X.indptr)
+    )
 
 
-def _has_plain_indices(X: Any) -> bool:
-    indices, starts = X.indices, X.indptr
-    return indices.dtype == starts.dtype in _INDICES and indices.flags.c_contiguous and starts.flags.c_contiguous
+def _tidied(X: Any) -> Any:
+    tidy = sparse.csr_array(X.shape)
+    tidy.data, tidy.indices, tidy.indptr = X.data.copy(), X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return tidy
 
 
-def _require_sound(X: Any) -> None:
+def _require_sound(X: Any, estimator: Any) -> None:
     """The kernels trust a sparse matrix's indices, and SciPy does not check them."""
-    if X.ndim != 2:
+    if X.ndim != 2 or X.format not in ("csr", "csc", "bsr", "coo"):
         return
     if X.format == "coo":
-        sound = all(not len(at) or 0 <= at.min() <= at.max() < side for at, side in zip(X.coords, X.shape, strict=True))
-    elif X.format in ("csr", "csc", "bsr"):
+        sides = zip(X.coords, X.shape, strict=True)
+        sound = all(not len(at) or 0 <= at.min() <= at.max() < side for at, side in sides)
+    else:
         shape = np.floor_divide(X.shape, X.blocksize) if X.format == "bsr" else X.shape
         lines, length = shape[::-1] if X.format == "csc" else shape
-        arrays = (
-            (X.indices, X.indptr) if _has_plain_indices(X) else (X.indices.astype(np.int64), X.indptr.astype(np.int64))
-        )
-        sound = len(X.indptr) == lines + 1 and is_sound(*arrays, length, min(len(X.indices), len(X.data)))
-    else:
-        return
+        indices, starts = X.indices, X.indptr
+        if not _has_plain_arrays(X):
+            indices, starts = indices.astype(np.int64), starts.astype(np.int64)
+        room = min(len(X.indices), len(X.data))
+        sound = len(X.indptr) == lines + 1 and is_sound(indices, starts, length, room, estimator._threads)
     if not sound:
-        raise ValueError(
-            f"X is a damaged sparse matrix: its indices lie outside its shape {X.shape} or its own arrays."
-        )
+        raise ValueError(f"X is a damaged sparse matrix: it has indices outside its shape {X.shape} or its arrays.")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..data import Data
+from ..data import Data, spread_out
 from .problem import Problem
 from .sums import Sums
 
@@ -21,8 +21,7 @@ def coarse_stride(sums: Sums, problem: Problem) -> int | None:
 def thinned(data: Data, stride: int) -> Data:
     """One row in `stride`, weighted to stand for the others, and all rows of rare classes."""
     run = data.run_length
-    picked = (np.arange(0, data.count, stride * run)[:, None] + np.arange(run)).ravel()
-    picked = picked[picked < data.count]
+    picked = (run * spread_out(data.count // run, stride)[:, None] + np.arange(run)).ravel()
     weights = np.full(len(picked), data.count / max(len(picked), 1))
     if not data.soft:
         labels, classes = data.own_targets(), max(data.outputs, 2)

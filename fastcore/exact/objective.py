@@ -62,9 +62,10 @@ class Objective:
         self.typical_squares = moments.density * moments.typical * moments.typical
         # Added to the diagonal of a summed Hessian: the ridge, and the floor times the objective. Below that, a
         # column's gradient is rounding error.
-        self.ridge, self.floor = (self.l2 + 1e-30) * sums.total_weight, np.zeros(self.shape[1])
+        self.ridge, self.floor = self.l2 * sums.total_weight, np.zeros(self.shape[1])
         self.floor[: self.features] = np.minimum(self.typical_squares, moments.variance if shifted else self.squares)
         self.floor *= (2e-10 if self.single else 2e-17) * sums.total_weight
+        self.ridge += (self.floor == 0) * (1e-30 * sums.total_weight)  # the intercept, and columns that seem constant
 
     def blank_bends(self) -> np.ndarray:
         """Each output's curvature at `blank`."""

@@ -1,5 +1,7 @@
 """Chooses the method."""
 
+from functools import partial
+
 import numpy as np
 
 from ..data import Data
@@ -8,6 +10,7 @@ from ..threads import serial_blas
 from .coarse import coarse_problem, coarse_stride, thinned
 from .dual import ascend
 from .newton import minimise
+from .offsets import solve_shifted
 from .problem import Problem, Solution, Stop
 from .row_space import minimise_wide
 from .sums import LocalSums, Sums
@@ -37,7 +40,8 @@ def solve(data: Data, problem: Problem, threads: int, start: Solution | None = N
     with serial_blas(), np.errstate(all="ignore"):
         if small and not sums.single and not (data.sparse and features > _NARROW):
             problem = problem._replace(thorough=True)
-        return _centred(_dispatch(sums, problem, start), problem)
+        method = partial(solve_shifted, _dispatch) if data.sparse and problem.fit_intercept else _dispatch
+        return _centred(method(sums, problem, start), problem)
 
 
 def solve_sums(sums: Sums, problem: Problem, start: Solution | None = None) -> Solution:

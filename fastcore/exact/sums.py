@@ -76,6 +76,8 @@ class LocalSums:
         self.least_weight = (
             1.0 if data.weights is None else float(data.weights.min(initial=np.inf, where=data.weights > 0))
         )
+        if data.soft and data.targets.itemsize == 8:  # a row of shares stands for lighter rows, one for each class
+            self.least_weight *= float(data.targets.min(initial=1, where=data.targets > 0))
         self._frame: Frame | None = None
 
     @cached_property

@@ -1,4 +1,4 @@
-# Facts about X itself.
+# Statistics of X's columns.
 
 
 cdef struct Tally:
@@ -25,27 +25,31 @@ cdef inline void count_entry(Tally* tally, double x) noexcept nogil:
     tally.logs += present * rough_log2(x)
 
 
-def tally_columns(table, data, Py_ssize_t every):
-    """Adds every `every`th example to `table`, a `Tally` for each column. Returns the largest magnitude met."""
+def tally_columns(double[:, ::1] table, data, scale=None, shift=None):
+    """Adds the examples to `table`, a `Tally` for each column. Given a scale and a shift for each column, it returns
+    the largest weight × (1 + squared norm) of a row's non-zero entries after them.
+    """
     cdef Matrix X = matrix_of(data.X)
     cdef Examples examples = examples_of(data)
-    cdef Tally* tallies = <Tally*>address(table)
-    cdef int64_t i, j, at, row
-    cdef double x, largest = 0
+    cdef Tally* tallies = <Tally*>&table[0, 0]
+    cdef const double* scales = <double*>address(scale)
+    cdef const double* shifts = <double*>address(shift)
+    cdef int64_t i, j, at, row, start, stop
+    cdef double x, norm, largest = 0
     cdef Crew crew = hire(1)
     with nogil:
-        for i in range((examples.count + every - 1) // every):
-            row = row_of(&examples, i * every)
-            if X.indices == NULL:
-                for j in range(X.features):
-                    x = get(X.values, row * X.stride + j, X.value_width)
-                    count_entry(tallies + j, x)
-                    largest = max(largest, fabs(x))
-            else:
-                for at in range(row_start(&X, row), row_start(&X, row + 1)):
-                    x = get(X.values, at, X.value_width)
-                    count_entry(tallies + index_at(X.indices, at, X.index_width), x)
-                    largest = max(largest, fabs(x))
+        for i in range(examples.count):
+            row, norm = row_of(&examples, i), 1
+            start = row * X.stride if X.indices == NULL else row_start(&X, row)
+            stop = start + X.features if X.indices == NULL else row_start(&X, row + 1)
+            for at in range(start, stop):
+                j = at - start if X.indices == NULL else index_at(X.indices, at, X.index_width)
+                x = get(X.values, at, X.value_width)
+                count_entry(tallies + j, x)
+                if scales != NULL:
+                    x = (x != 0) * (x - shifts[j]) * scales[j]
+                    norm += x * x
+            largest = max(largest, norm if examples.weights == NULL else norm * examples.weights[i])
             if i % 256 == 255:
                 look_for_signals(&crew)
     return largest
@@ -72,29 +76,3 @@ def summarise_columns(double[:, ::1] table, double rows):
         moments[3, j] = exp2(tally.logs / tally.count)
         moments[4, j] = tally.reach + (fabs(tally.pivot) if density < 1 else 0)
     return result
-
-
-ctypedef fused Index:
-    int32_t
-    int64_t
-
-
-cdef bint within(const Index* indices, const Index* starts, int64_t rows, int64_t features, int64_t room) noexcept nogil:
-    cdef int64_t i
-    cdef Index negative = 0, last = <Index>min(features - 1, 2147483647 if sizeof(Index) == 4 else features)
-    for i in range(rows):
-        negative |= starts[i + 1] | (starts[i + 1] - starts[i])
-    if negative < 0 or starts[0] != 0 or starts[rows] > room:
-        return False
-    for i in range(starts[rows]):
-        negative |= indices[i] | (last - indices[i])
-    return negative >= 0
-
-
-def is_sound(indices, starts, Py_ssize_t features, Py_ssize_t room):
-    """Whether a compressed matrix's row starts ascend within `room` entries, and its indices lie below `features`."""
-    cdef char* first = address(indices)
-    cdef char* second = address(starts)
-    if indices.itemsize == 4:
-        return within(<int32_t*>first, <int32_t*>second, len(starts) - 1, features, room)
-    return within(<int64_t*>first, <int64_t*>second, len(starts) - 1, features, room)

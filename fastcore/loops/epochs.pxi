@@ -108,7 +108,7 @@ cdef class Epochs:
             self.finite &= isfinite(self.validation_losses[entry])
         if self.keeps_best:
             self.judge(self.validation_losses[entry])
-        elif self.tolerance >= 0:
+        elif self.tolerance >= 0 and (loss > 0 or magnitude == 0):  # a perceptron's zero weights err with no loss
             self.judge(self.losses[entry] + self.penalty())
         if self.tolerance >= 0 and self.stops_when_right and magnitude == 0:
             self.converged = True

@@ -6,7 +6,7 @@
 cdef double LEAST_DECAY = 1e-4  # below it the differences of the running sums lose digits
 
 cdef struct Tick:
-    double decay  # the product of all decays so far
+    double decay, inverse  # the product of all decays so far, and 1 over it
     double shrink  # Σ threshold / decay
     double decays, shrinks  # Σ decay and Σ decay · shrink, over the steps that count in the average
 
@@ -27,7 +27,7 @@ cdef class Backlog:
         self.arena, self.W, self.features = Arena(), layout.W, layout.X.features
         self.weights, self.summed, self.capacity = weights, summed, min(steps, 1 << 20)
         self.ticks = <Tick*>self.arena.take((self.capacity + 1) * sizeof(Tick))
-        self.ticks[0].decay = 1
+        self.ticks[0].decay = self.ticks[0].inverse = 1
         self.current = <int32_t*>self.arena.take(self.features * sizeof(int32_t))
         self.since = <int32_t*>self.arena.take((self.features + 1) * sizeof(int32_t))
         self.touched = <int64_t*>self.arena.take((self.features + 1) * sizeof(int64_t))
@@ -38,7 +38,7 @@ cdef class Backlog:
     ) noexcept nogil:
         """Lists the features of these rows and those in `always`, and brings them up to date."""
         cdef int64_t i, j, at, listed = 0
-        cdef int32_t coming = <int32_t>self.time + 1
+        cdef int32_t last, coming = <int32_t>self.time + 1
         cdef int32_t* current = self.current
         cdef int32_t* since = self.since
         cdef int64_t* touched = self.touched
@@ -48,56 +48,36 @@ cdef class Backlog:
         for i in range(count):
             for at in range(row_start(X, rows[i]), row_start(X, rows[i] + 1)):
                 j = index_at(X.indices, at, X.index_width)
-                touched[listed], since[listed], current[j] = j, current[j], coming
-                listed += since[listed] != coming  # no branch: it could not be predicted
+                last = current[j]
+                touched[listed], since[listed], current[j] = j, last, coming
+                listed += last != coming  # no branch: it could not be predicted
         self.count = listed
-        if self.is_owed():
-            for i in range(listed):
-                self.catch_up(touched[i], since[i])
+        self.catch_up()
 
-    cdef inline bint is_owed(self) noexcept nogil:
+    cdef void catch_up(self) noexcept nogil:
+        """Brings the listed features up to date."""
         cdef Tick* tick = self.ticks + self.time
-        return tick.decay != 1 or tick.shrink != 0 or tick.decays != 0
-
-    cdef inline void catch_up(self, int64_t feature, int64_t since) noexcept nogil:
-        cdef Tick then = self.ticks[since], present = self.ticks[self.time]
-        cdef int64_t at, start = feature * self.W.stride, stop = start + self.W.outputs
-        cdef int width = self.W.width
-        cdef Reals weights = self.weights
-        cdef double w, decay = present.decay / then.decay, threshold = present.decay * (present.shrink - then.shrink)
-        if self.summed != NULL:
-            for at in range(start, stop):
-                self.summed[at] += self.idle_sum(get(weights, at, width), since)
-        for at in range(start, stop):
-            w = get(weights, at, width) * decay
-            put(weights, at, w - min(max(w, -threshold), threshold), width)
-
-    cdef inline double idle_sum(self, double w, int64_t since) noexcept nogil:
-        """The sum of the values that w took while idle."""
-        cdef Tick* then = self.ticks + since
-        cdef double reach = fabs(w) / then.decay + then.shrink
-        cdef int64_t middle, alive = self.time, dead = self.time
-        if w == 0:
-            return 0
-        if self.ticks[alive].shrink > reach:  # find the last step before it became zero
-            alive = since
-            while dead - alive > 1:
-                middle = (alive + dead) // 2
-                alive, dead = (alive, middle) if self.ticks[middle].shrink > reach else (middle, dead)
-        cdef Tick* last = self.ticks + alive
-        return copysign(reach * (last.decays - then.decays) - (last.shrinks - then.shrinks), w)
+        if tick.decay == 1 and tick.shrink == 0 and tick.decays == 0:
+            return
+        if self.W.width == 4:
+            catch_up(self, <float*>self.weights)
+        else:
+            catch_up(self, <double*>self.weights)
 
     cdef void record(self, double decay, double threshold, bint averaged) noexcept nogil:
         """Notes a step that the listed features have taken, and that the rest now owe."""
         cdef Tick* tick = self.ticks + self.time + 1
         cdef int64_t i, at
-        if averaged:
-            for i in range(self.count):
-                for at in range(self.touched[i] * self.W.stride, self.touched[i] * self.W.stride + self.W.outputs):
-                    self.summed[at] += get(self.weights, at, self.W.width)
+        cdef Shape W = self.W
+        cdef double* summed = self.summed
+        cdef Reals weights = self.weights
+        for i in range(self.count if averaged else 0):
+            for at in range(self.touched[i] * W.stride, self.touched[i] * W.stride + W.outputs):
+                summed[at] += get(weights, at, W.width)
         tick[0] = self.ticks[self.time]
         tick.decay *= decay
-        tick.shrink += threshold / tick.decay
+        tick.inverse = 1 / tick.decay
+        tick.shrink += threshold * tick.inverse
         tick.decays += averaged * tick.decay
         tick.shrinks += averaged * tick.decay * tick.shrink
         self.time += 1
@@ -106,16 +86,57 @@ cdef class Backlog:
 
     cdef void visit_all(self) noexcept nogil:
         """For a step whose decay is too strong to be owed."""
+        cdef int64_t j
         self.settle()
-        for self.count in range(self.features):
-            self.touched[self.count], self.current[self.count] = self.count, 1
+        for j in range(self.features):
+            self.touched[j], self.current[j] = j, 1
         self.count = self.features
 
     cdef void settle(self) noexcept nogil:
         cdef int64_t j
-        if self.is_owed():
-            for j in range(self.features):
-                self.catch_up(j, self.current[j])
-        if self.time:
-            memset(self.current, 0, self.features * sizeof(int32_t))
+        for j in range(self.features if self.time else 0):
+            self.touched[j], self.since[j], self.current[j] = j, self.current[j], 0
+        self.count = self.features
+        self.catch_up()
         self.time = 0
+
+
+cdef void catch_up(Backlog backlog, floating* weights) noexcept nogil:
+    cdef const Tick* ticks = backlog.ticks
+    cdef const Tick* then
+    cdef Tick present = ticks[backlog.time]
+    cdef int64_t i, k, outputs = backlog.W.outputs, stride = backlog.W.stride
+    cdef floating* line
+    cdef double* summed
+    cdef floating w, decay, threshold
+    cdef double share
+    for i in range(backlog.count):
+        then, line = ticks + backlog.since[i], weights + backlog.touched[i] * stride
+        if backlog.summed != NULL:
+            summed = backlog.summed + backlog.touched[i] * stride
+            share = (present.decays - then.decays) * then.inverse
+            if present.shrink == 0:
+                for k in range(outputs):
+                    summed[k] += share * line[k]
+            else:
+                for k in range(outputs):
+                    summed[k] += idle_sum(line[k], ticks, backlog.since[i], backlog.time)
+        decay, threshold = present.decay * then.inverse, present.decay * (present.shrink - then.shrink)
+        for k in range(outputs):
+            w = line[k] * decay
+            line[k] = w - min(max(w, -threshold), threshold)
+
+
+cdef inline double idle_sum(double w, const Tick* ticks, int64_t since, int64_t time) noexcept nogil:
+    """The sum of the values that w took while idle."""
+    cdef const Tick* then = ticks + since
+    cdef double reach = fabs(w) * then.inverse + then.shrink
+    cdef int64_t middle, alive = time, dead = time
+    if w == 0:
+        return 0
+    if ticks[alive].shrink > reach:  # find the last step before it became zero
+        alive = since
+        while dead - alive > 1:
+            middle = (alive + dead) // 2
+            alive, dead = (alive, middle) if ticks[middle].shrink > reach else (middle, dead)
+    return copysign(reach * (ticks[alive].decays - then.decays) - (ticks[alive].shrinks - then.shrinks), w)

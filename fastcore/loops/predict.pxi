@@ -46,26 +46,6 @@ cdef void write_block(Prediction* job, Block* block, int64_t start, double* sums
                 put(out, i * columns + k, get(scores, k * stride + i, width), out_width)
 
 
-cdef bint all_finite(const char* reals, int64_t count, int width) noexcept nogil:
-    cdef int64_t i
-    cdef uint32_t exponent, overflow = 0  # a full exponent carries into the top bit
-    cdef uint64_t bits
-    if width == 4:
-        for i in range(count):
-            memcpy(&exponent, reals + 4 * i, 4)
-            overflow |= (exponent & 0x7F800000) + 0x00800000
-    else:
-        for i in range(count):
-            memcpy(&bits, reals + 8 * i, 8)
-            overflow |= (<uint32_t>(bits >> 32) & 0x7FF00000) + 0x00100000
-    return not overflow >> 31
-
-
-def is_finite(values):
-    """Whether a contiguous float array holds no NaN or infinity."""
-    return all_finite(address(values), values.size, values.itemsize)
-
-
 cdef void predict_chunk(void* context, int64_t chunk, int thread) noexcept nogil:
     cdef Prediction* job = <Prediction*>context
     cdef Shape* W = &job.layout.W

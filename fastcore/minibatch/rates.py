@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..columns import Moments
-from ..data import Data
+from ..data import Data, spread_out
 from ..losses import Loss
 from .settings import Settings
 
@@ -21,8 +21,8 @@ _SAMPLE_ENTRIES = 1 << 22
 class Scaling(NamedTuple):
     """Steps see feature j as (x − shift[j]) · scale[j]."""
 
-    scale: np.ndarray | float = 1.0
-    shift: np.ndarray | float = 0.0
+    scale: np.ndarray
+    shift: np.ndarray
     common: float = 1.0  # the scale of all features but the `adjusted`, whose shift alone may be other than 0
     adjusted: np.ndarray = np.zeros(0, np.int64)
 
@@ -30,7 +30,7 @@ class Scaling(NamedTuple):
 def choose_scaling(moments: Moments, loss: Loss, settings: Settings) -> Scaling:
     present = moments.density > 0
     if not present.any():
-        return Scaling()
+        return Scaling(np.ones(len(present)), np.zeros(len(present)))
     offset = moments.mean**2
     off_centre = (offset > moments.variance) & settings.fit_intercept
     # A rare column is sized by its non-zero entries: standardised, they would be huge.
@@ -42,7 +42,10 @@ def choose_scaling(moments: Moments, loss: Loss, settings: Settings) -> Scaling:
     oddness = np.abs(np.log((np.where(present, size, typical) + stiffness) / (typical + stiffness)))
 
     room = int(_ADJUSTED_PER_ENTRY * moments.density.sum()) + 1
-    odd = oddness > np.log(4 if room >= present.sum() else 100)
+    if room >= present.sum():
+        odd = oddness > np.log(4)
+    else:  # text, say: adjusting slows every step, and a rare, small column does no harm
+        odd = (oddness > np.log(400)) & ((size > typical) | (moments.density > 0.2))
     if offset[off_centre].sum() > 0.25 * moments.square.sum() or odd.any():
         odd |= off_centre
     candidates = np.flatnonzero(odd)
@@ -77,9 +80,9 @@ def choose_rate(data: Data, moments: Moments, scaling: Scaling, loss: Loss, sett
 def _top_eigenvalue(data: Data, scaling: Scaling) -> float:
     """Of the scaled rows' second moment, with a column of ones: by power iteration on a sample."""
     wanted = max(8, min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // data.X.shape[1]) if not data.sparse else _SAMPLE_ROWS)
-    picked = np.arange(0, data.count, max(1, data.count // wanted))
+    picked = spread_out(data.count, max(1, data.count // wanted))
     sample = data.X[picked if data.rows is None else data.rows[picked]].astype(float)
-    shift = np.broadcast_to(scaling.shift, sample.shape[1])
+    shift = scaling.shift
     scores, value = np.cos(np.arange(len(picked))) + 0.5, 1.0
     for _ in range(8):
         scores /= np.linalg.norm(scores)

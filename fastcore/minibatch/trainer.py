@@ -17,6 +17,7 @@ from .settings import Settings, Stopping
 _TALLY_ROWS = 2048
 _FEW_ROWS = 32  # moments from fewer are too unsteady to outlast one call
 _FEW_STEPS = 16  # with fewer, the running loss says little about where the last step landed
+_UNSCALED = Scaling(np.ones(1), np.zeros(1))  # broadcast to every feature
 _ONE_EPOCH = Stopping(1)
 
 Parameters = tuple[np.ndarray, np.ndarray]  # outputs × features, and an intercept for each output
@@ -59,9 +60,9 @@ class Trainer:
         self.loss, self.seed = loss, seed
         self.epochs = self.steps = self.seen = self.averaged = 0
         self.rate = 0.0
-        self._scaling = Scaling()
+        self._scaling = _UNSCALED
         self._tally: ColumnTally | None = None
-        self._tuned_at = (0, 0.0)  # the tally's rows and largest entry
+        self._tuned_at: tuple[int, float, Settings | None] = (0, 0.0, None)  # the tally's rows and its largest
         self._stowed: dict[str, Parameters] | None = {"weights": start, "model": start} if start else {}
 
     def fit(
@@ -92,25 +93,39 @@ class Trainer:
 
         If it fails, the model is put back as it was, and the optimiser forgets.
         """
-        if settings.rate is None:
-            tally = self._tally = self._tally or ColumnTally(data.X.shape[1])
-            tally.add(data, self._rows_to_tally(data))
-            rows, largest = self._tuned_at
-            if rows < _FEW_ROWS or tally.rows >= 2 * rows or tally.largest > 2 * largest:
-                self._tune(data, settings, tally)
-                self._tuned_at = (tally.rows, tally.largest)
-        self._arrange(data, settings)
+        before = (self.model.copy(), self.plan) if self._stowed is None else None
         losses: list[float] = []
-        before = self.model.copy()
         try:
+            if settings.rate is None:
+                self._follow(data, settings)
+            self._arrange(data, settings)
+            before = before or (self.model.copy(), self.plan)
             epochs = Epochs(self, data, _ONE_EPOCH, None, settings.rate or self.rate, threads() if threads else 1)
             epochs.run(losses, [])
             self._require_finite(epochs)
         except BaseException:
-            self.model[:] = before
-            self._stowed, self.averaged = dict.fromkeys(("weights", "model"), self.plan.views(self.model)), 0
+            self._tally = None
+            if before:
+                model = before[1].views(before[0])
+                self.coef[...], self.intercept[...] = model
+                self._stowed, self.averaged = {"weights": model, "model": model}, 0
             raise
         return losses[0]
+
+    def _follow(self, data: Data, settings: Settings) -> None:
+        """Chooses the rate anew whenever a stream has outgrown it."""
+        rows, scaling = self._rows_to_tally(data), self._scaling
+        if self._tally is None:
+            self._tally = ColumnTally(data.X.shape[1]).add(data, rows)
+        else:
+            tally = self._tally.add(data, rows, scaling.scale, scaling.shift)
+            seen, largest, tuned_for = self._tuned_at
+            steady = seen >= _FEW_ROWS and tally.rows < 2 * seen and tally.largest <= 3 * largest
+            if steady and settings._replace(factor=None) == tuned_for:
+                return
+        self._tune(data, settings, self._tally)
+        largest = ColumnTally(data.X.shape[1]).add(data, rows, self._scaling.scale, self._scaling.shift).largest
+        self._tuned_at = (self._tally.rows, largest, settings._replace(factor=None))
 
     def shows(self, coef: np.ndarray, intercept: np.ndarray) -> bool:
         """Whether these are still its model. A user may have replaced them."""
@@ -166,9 +181,11 @@ class Trainer:
         def buffer(name: str, needed: bool, dtype: str | None = None) -> Any:
             if not needed:
                 return None
-            return plan.laid_out(*stowed[name], dtype) if name in stowed else plan.zeros(dtype)
+            if name not in stowed:
+                return plan.zeros(dtype)
+            return plan.laid_out(stowed[name][0], stowed[name][1] * settings.fit_intercept, dtype)
 
-        scaling = self._scaling if settings.rate is None else Scaling()
+        scaling = self._scaling if settings.rate is None else _UNSCALED
         adjusted, averages = scaling.adjusted, settings.average_from >= 0
         if settings.factor is not None and settings.rule == "sgd":
             adjusted = np.union1d(adjusted, np.flatnonzero(settings.factor != 1))

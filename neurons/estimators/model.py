@@ -17,7 +17,7 @@ class LinearModel(ClassifierMixin, BaseEstimator):
     intercept_: np.ndarray
     classes_: np.ndarray
     n_features_in_: int
-    n_jobs: int | None
+    n_jobs: int | None = None
     multilabel_ = False  # each output is a yes or no of its own
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -59,7 +59,7 @@ class LinearModel(ClassifierMixin, BaseEstimator):
 
     def _answer(self, X: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
         self._require_fitted()
-        X = check_features(self, X, reset=False)
+        X = check_features(self, X, reset=False, any_order=True)
         coef, intercept = self._parameters()
         try:
             return predict(X, coef, intercept, answer, self._threads, loss)
@@ -115,6 +115,9 @@ class ProbabilisticModel(LinearModel):
         """The logarithms of the probabilities, which stay finite where those round to 0."""
         if is_dask(X):
             return self._lazily("predict_log_proba", X)
+        probabilities = self.predict_proba(X)
+        if probabilities.min() > 1e-30:
+            return np.log(probabilities, out=probabilities)
         scores = self._answer(X, Answer.SCORES)
         if self.multilabel_:
             return -np.logaddexp(0, -scores)

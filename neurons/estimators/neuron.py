@@ -29,6 +29,7 @@ from .model import LinearModel
 from .progress import progress_bar
 from .targets import Targets, find_classes, read_targets, require_two_classes, weigh_classes
 
+_ALARMING_LOSS = 1e3  # zero weights lose under 1, but a piece of a stream may fairly lose far more
 _parameter_values = attrgetter(*settings.NAMES)
 
 
@@ -230,8 +231,7 @@ class Neuron(LinearModel):
         self.n_iter_, self.converged_ = len(run.losses), run.converged
         self._record(loss=run.losses, validation_loss=run.validation_losses)
         if run.worsened:
-            message = f"Training ended above its starting loss. Lower the learning rate ({self._rate_in_words()})."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            self._warn_of_worsening()
         elif self.tol is not None and not run.converged:
             message = f"The loss was still falling after max_iter={self.max_iter} epochs. Raise it, or set tol=None."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -268,6 +268,8 @@ class Neuron(LinearModel):
         self.history_["loss"].append(mean)
         self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
         self.n_iter_, self.converged_ = 1, False
+        if mean > _ALARMING_LOSS * data.outputs and not loss.mistake_driven:
+            self._warn_of_worsening()
 
     def _stream_settings(self) -> Settings:
         values = _parameter_values(self)
@@ -289,13 +291,17 @@ class Neuron(LinearModel):
         return Trainer(loss, start, seed)
 
     def _resumed(self, loss: Loss) -> Trainer:
-        if self._trainer is not None and self._trainer.shows(self.coef_, self.intercept_):
-            return self._trainer
-        coef, intercept = self._parameters()
-        return Trainer(loss, (coef, intercept * self.fit_intercept), settings.draw_seed(self.random_state))
+        trainer = self._trainer
+        if trainer is not None and trainer.loss == loss and trainer.shows(self.coef_, self.intercept_):
+            return trainer
+        return Trainer(loss, self._parameters(), settings.draw_seed(self.random_state))
 
     def _record(self, loss: list[float], **more: list[float]) -> None:
         self.history_ = {"loss": loss, **{name: values for name, values in more.items() if values}}
+
+    def _warn_of_worsening(self) -> None:
+        message = f"Training ended above its starting loss. Lower the learning rate ({self._rate_in_words()})."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def _rate_in_words(self) -> str:
         return f"learning_rate={self.learning_rate or 'auto'!r}"
@@ -332,13 +338,13 @@ def _laid_out_like(X: Any, model: Any) -> Any:
 def _hold_out(data: Data, fraction: float, seed: int) -> tuple[Data, Data]:
     """Splits off a random share of each class's rows. Every class keeps a row for training."""
     order = np.random.default_rng(seed).permutation(data.count)
+    labels = np.zeros(len(order), int) if data.soft else data.targets[order]
     if data.weights is not None:
-        order = order[data.weights[order] > 0]
-    labels = data.targets[order] if data.targets.ndim == 1 else np.zeros(len(order), int)
+        order, labels = order[data.weights[order] > 0], labels[data.weights[order] > 0]
     order, labels = order[np.argsort(labels, kind="stable")], np.sort(labels)
     rank = np.arange(len(order)) - labels.searchsorted(labels)
     sizes = np.bincount(labels)[labels]
     held = rank < np.minimum(np.ceil(fraction * sizes), sizes - 1)
     if not held.any():
         raise ValueError("early_stopping needs a class with at least 2 rows to hold one out, or else X_val and y_val.")
-    return data.subset(np.sort(order[~held])), data.subset(np.sort(order[held]))
+    return data.subset(np.delete(np.arange(data.count), order[held])), data.subset(np.sort(order[held]))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cache
 from numbers import Integral, Real
@@ -26,7 +27,6 @@ _MINIBATCH_DEFAULTS = {
     "init": "zeros",
     "shuffle": True,
     "early_stopping": False,
-    "validation_fraction": 0.1,
     "n_iter_no_change": 5,
 }
 
@@ -37,6 +37,10 @@ def _real(value: Any) -> bool:
 
 def _whole(value: Any) -> bool:
     return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+
+
+def _is_weighting(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(map(_real, value.values()))
 
 
 def _one_of(*choices: str) -> Rule:
@@ -51,12 +55,12 @@ _FLAG: Rule = (lambda value: isinstance(value, bool | np.bool_), "True or False"
 _COUNT: Rule = (lambda value: _whole(value) and 1 <= value < 1 << 62, "a whole number of at least 1")
 _AMOUNT: Rule = (lambda value: _real(value) and 0 <= value < math.inf, "a finite number of at least 0")
 _RULES: dict[str, Rule] = {
-    "C": (lambda value: _real(value) and value > 0, "a number above 0 (np.inf for no penalty)"),
+    "C": (lambda value: _real(value) and value >= 1e-100, "a number above 0 (np.inf for no penalty)"),
     "alpha": _optional(_AMOUNT),
     "l1_ratio": (lambda value: _real(value) and 0 <= value <= 1, "a number from 0 to 1"),
     "fit_intercept": _FLAG,
     "class_weight": _optional(
-        (lambda value: _one_of("balanced")[0](value) or isinstance(value, Mapping), "'balanced' or a dict")
+        (lambda value: _one_of("balanced")[0](value) or _is_weighting(value), "'balanced' or a dict of numbers")
     ),
     "solver": _one_of("auto", "sgd", "adam"),
     "tol": _optional(_AMOUNT),
@@ -70,7 +74,10 @@ _RULES: dict[str, Rule] = {
     ),
     "schedule": _optional(_one_of("constant", "invsqrt", "cosine")),
     "momentum": _optional((lambda value: _real(value) and 0 <= value < 1, "a number of at least 0 and below 1")),
-    "average": (lambda value: _FLAG[0](value) or (_whole(value) and value >= 0), "True, False or a number of rows"),
+    "average": (
+        lambda value: _FLAG[0](value) or (_whole(value) and 0 <= value < 1 << 62),
+        "True, False or a number of rows",
+    ),
     "init": _one_of("zeros", "random"),
     "shuffle": _FLAG,
     "early_stopping": _FLAG,
@@ -95,6 +102,8 @@ def check_parameters(estimator: Any) -> None:
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. Got {value!r}."
             )
+    if getattr(estimator, "validation_fraction", 0.1) != 0.1 and not estimator.early_stopping:
+        warnings.warn("validation_fraction has no effect without early_stopping=True.", stacklevel=3)
 
 
 def minibatch_requests(estimator: Any) -> list[str]:

@@ -251,3 +251,22 @@ def test_offsets_beyond_32_bits(tmp_path):
         for model in (LogisticRegression(), LogisticRegression(solver="sgd", random_state=0, max_iter=3)):
             expected = model.fit(X.astype("float32"), y).predict_proba(X.astype("float32"))
             assert np.array_equal(model.fit(spread, y).predict_proba(spread), expected)
+
+
+def test_a_timestamp_in_a_sparse_matrix():
+    X = gaussian(12_000, 12)
+    y = labelled(X, 2)
+    X[:, 0] += 1e11
+    assert excess(LogisticRegression().fit(sparse.csr_array(X), y), X, y) < 1e-4
+
+
+def test_tiny_columns_with_no_penalty():
+    X = gaussian(300, 12)
+    y = labelled(X, 2)
+    tiny, plain = (LogisticRegression(C=np.inf).fit(X * scale, y).coef_ * scale for scale in (1e-30, 1))
+    np.testing.assert_allclose(tiny, plain, rtol=1e-8)
+
+
+def test_lopsided_counts_are_not_separable():
+    model = SoftmaxRegression(C=np.inf).fit([[0.0], [1]], [[9999, 1], [1, 9999]])
+    assert model.predict_proba([[0.0]])[0, 1] == pytest.approx(1e-4)

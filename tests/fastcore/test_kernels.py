@@ -76,7 +76,9 @@ def test_exp_and_log_are_right_to_a_few_ulp(dtype, lowest):
     for score in np.array([-60, -20, -3, -0.5, -1e-5, 0, 0.7, 30], dtype):
         row = Data(np.full((1, 1), score), np.zeros(1, np.int32), 1)
         expected = -special.log_expit(-float(score))
-        assert mean_loss(row, LOGISTIC, one, zero, 1) == pytest.approx(expected, rel=4 * float(np.finfo(dtype).eps), abs=0)
+        assert mean_loss(row, LOGISTIC, one, zero, 1) == pytest.approx(
+            expected, rel=4 * float(np.finfo(dtype).eps), abs=0
+        )
 
 
 # Each array ends at a page that may not be read, so a vector tail that strays is a crash.

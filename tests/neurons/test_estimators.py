@@ -7,6 +7,7 @@ import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -363,3 +364,42 @@ def test_a_thousand_fits_do_not_grow_memory(python, output):
         print(peaks[1] / peaks[0])
     """
     assert float(output(python(program))) < 1.01
+
+
+def test_partial_fit_goes_on_from_a_memory_mapped_pickle(tmp_path):
+    model = LogisticRegression(random_state=0).partial_fit(X, y, [0, 1, 2])
+    joblib.dump(model, tmp_path / "model")
+    loaded = joblib.load(tmp_path / "model", mmap_mode="r")
+    assert np.array_equal(loaded.partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("change", ["a late column", "heavier rows", "a stronger penalty", "a failure"])
+def test_the_automatic_rate_follows_a_stream(change):
+    data, weights, model = np.c_[X * [1, 1, 1, 1e4], np.zeros(150)], None, Adaline(random_state=0)
+    for _ in range(5):
+        model.partial_fit(data, y, [0, 1, 2])
+    if change == "a late column":
+        data[:, -1] = 50 * X[:, 0]
+    elif change == "heavier rows":
+        weights = np.full(150, 50.0)
+    elif change == "a stronger penalty":
+        model.set_params(alpha=100.0)
+    else:
+        with pytest.raises(ValueError, match="diverged"):
+            model.partial_fit(data * 1e200, y)
+    assert model.partial_fit(data, y, sample_weight=weights).history_["loss"][-1] < 1.5
+
+
+def test_a_full_batch_perceptron_goes_past_its_lossless_start():
+    assert Perceptron(batch_size=2000).fit(*load_digits(return_X_y=True)).n_iter_ > 10
+
+
+def test_a_warm_start_follows_new_settings():
+    model = LogisticRegression(**STEADY, max_iter=2, warm_start=True).fit(X, y)
+    assert not model.set_params(fit_intercept=False).fit(X, y).intercept_.any()
+    assert model.set_params(max_iter=300).fit(X, np.ones((150, 3), int)).predict(X).all()
+
+
+def test_an_idle_setting_is_named():
+    with pytest.warns(UserWarning, match="validation_fraction"):
+        assert "objective" in LogisticRegression(validation_fraction=0.3).fit(X, y).history_

@@ -68,5 +68,5 @@ def test_minibatch_training_reaches_the_same_optimum(layout, kind):
 @pytest.mark.parametrize("factor", [[1, 1], [-1] * 10, [np.nan] * 10])
 def test_bad_factors_are_refused(factor):
     X, y, _ = problem((150, 10))
-    with pytest.raises(ValueError, match="penalty_factor must hold"):
+    with pytest.raises(ValueError, match="penalty_factor needs"):
         LogisticRegression(penalty_factor=factor).fit(X, y)
