@@ -24,7 +24,6 @@ from .sums import LocalSums
 _LEAST_EPOCHS = 30  # before judging the pace, which is slow at first under a weak penalty
 _PATIENCE = 200  # the most epochs still to come that beat handing over to quasi-Newton
 _CONSTANT = 0.02  # the intercept's feature, squared, beside a row's squared norm
-_NEGLIGIBLE = 0.1  # of a row's share of the gap that is allowed
 _NORM_PART = 1 << 16  # entries whose squares may be summed in float32
 
 
@@ -35,10 +34,11 @@ def ascend(sums: LocalSums, problem: Problem, start: Solution | None) -> Solutio
     solution = Solution(*state.plan.views(state.weights))
     met: list[float] = []  # each epoch's sum of gaps, as its rows were met
     goal, lead = 0.0, 0.3  # the gap after an epoch is about `lead` times the one met during it
+    negligible = 0.1  # of a row's share of the gap that is allowed
     if start is not None:
         state.resume(epochs, start)
     for epoch in range(1, problem.max_iterations + 1):
-        loss, gap = (total / weight for total in epochs.run(_NEGLIGIBLE * goal * weight / sums.count))
+        loss, gap = (total / weight for total in epochs.run(negligible * goal * weight / sums.count))
         met.append(gap)
         state.anchor += state.constant * state.totals
         penalty = state.weight_penalty()
@@ -54,6 +54,7 @@ def ascend(sums: LocalSums, problem: Problem, start: Solution | None) -> Solutio
             solution.gap, lead = proven / bound if bound > 0 else math.inf, min(proven / (gap + 1e-300), 3)
             if solution.gap <= problem.tolerance and balanced:
                 solution.stop = Stop.CONVERGED
+            negligible /= 4  # what was skipped may be what is lacking
         solution.objectives.append(loss + penalty)
         solution.losses.append(loss)
         problem.progress(epoch, loss + penalty)

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def excess(model, X, y, weights=None):
-    """By what fraction the model's objective exceeds the lowest that SciPy finds from there, in whitened coordinates."""
+    """By what fraction the objective exceeds the lowest that SciPy finds from there, in whitened coordinates."""
     X = (X.toarray() if sparse.issparse(X) else X).astype(float)
     weights = np.ones(len(y)) if weights is None else weights
     outputs = len(model.coef_)

@@ -108,11 +108,12 @@ GUARDED_FITS = """
             X.data, X.indices, X.indptr = map(guarded, (X.data, X.indices, X.indptr))
         model = SoftmaxRegression(alpha=0.01, l1_ratio=0.1, learning_rate=0.1, shuffle=False, max_iter=1, tol=None)
         steps = [(np.arange(2999)[at : at + 32], 0.1) for at in range(0, 2999, 32)]
-        W, b = reference.train(reference.softmax, plain, np.eye(classes)[y], ones, steps, reference.Rule(), l2=9e-3, l1=1e-3)
+        Y = np.eye(classes)[y]
+        W, b = reference.train(reference.softmax, plain, Y, ones, steps, reference.Rule(), l2=9e-3, l1=1e-3)
         np.testing.assert_allclose(model.fit(X, y).coef_, W, atol=1e-5)
         np.testing.assert_allclose(model.decision_function(X), plain @ W.T + b, atol=1e-4)
         model = SoftmaxRegression(C=np.inf, tol=1e-6).fit(X, y)
-        slopes = reference.gradient(reference.softmax, plain, np.eye(classes)[y], model.coef_, model.intercept_, ones)
+        slopes = reference.gradient(reference.softmax, plain, Y, model.coef_, model.intercept_, ones)
         assert np.abs(slopes[0]).max() < 3e-4
 """
 # LLVM splits vectors that are wider than the CPU's, so the tiles meant for AVX-512 can be tried anywhere.
@@ -134,7 +135,8 @@ FIT = """
     import sys
     import numpy as np
     from neurons.fastcore import Answer, predict
-    print(predict(np.ones((5, 3)), np.full((1, 3), 2.0), np.ones(1), Answer.SCORES, lambda: 1).sum(), "numba" in sys.modules)
+    scores = predict(np.ones((5, 3)), np.full((1, 3), 2.0), np.ones(1), Answer.SCORES, lambda: 1)
+    print(scores.sum(), "numba" in sys.modules)
 """
 
 

@@ -161,7 +161,7 @@ def test_warm_start_begins_at_the_last_fit():
 
 @pytest.mark.parametrize("kind", ["labels", "soft", "csr"])
 def test_large_partitions_start_from_a_sample(kind, monkeypatch):
-    repeats = 10
+    repeats = 30
     rows, weights = X.repeat(repeats, axis=0), WEIGHTS.repeat(repeats)
     y = (special.softmax(SCORES, axis=1) if kind == "soft" else Y).repeat(repeats, axis=0)
     parts = chunked(rows, tuple(repeats * length for length in UNEVEN))
