@@ -28,9 +28,10 @@ _LEAST_USE = 4  # of a curvature that secant pairs must complete, before it is r
 # In rows drawn for each column of a Gram matrix:
 _LEAST_DRAWS = 4
 _LEAST_WHOLE_DRAWS = 10
+_ONLY_DRAWS = 20
 _NEWTON_DRAWS = 30  # accurate enough to do without secant pairs
 
-_MOST_BLEND = 0.5
+_MOST_BLEND = {True: 0.5, False: 0.6}  # by whether the outputs are coupled
 
 
 class _Offer(NamedTuple):
@@ -45,7 +46,8 @@ class Budget:
         self._width = 1 if objective.single else 2
         per_entry = 16 + 4 * outputs if sums.sparse else max(2 * outputs, 16)
         self._sweep = sums.count * (sums.row_entries * per_entry + 80 * outputs) * self._width + sums.latency
-        self._pass = self._sweep + 1500 * outputs * columns  # with the solver's own arithmetic
+        solving = 4 * columns * self._width if columns <= _LARGEST_SIDE and outputs > 1 else 0
+        self._pass = self._sweep + outputs * columns * (1500 + solving)  # with the solver's own arithmetic
         self._spent = self._since_made = 0.0
         self._value = math.inf
 
@@ -69,6 +71,8 @@ class Budget:
         side = outputs * columns if form is Form.PAIRS else columns
         factorising = (2 if form is Form.PAIRS else blocks) * side**2 * (side / 3 + 150) * self._width  # 2: one thread
         least = _LEAST_WHOLE_DRAWS if form is Form.PAIRS or outputs == 1 else _LEAST_DRAWS
+        if self._objective.loss.quadratic:  # it is made only once
+            least = _ONLY_DRAWS
         draws = max(least, _SAMPLE * max(self._sweep, factorising) / (blocks * columns * row))
         every_row = count * matrices * row
         sampled = (
@@ -91,15 +95,15 @@ class Budget:
 
     def next(self, present: Curvature, value: float, remaining: float) -> Form:
         """The form to make along with the next pass, if any. `remaining` guesses how many passes are still to come."""
+        cost, draws = self._offers[present.form]
+        if present.whole and cost <= _CHEAP * self._pass and draws > _NEWTON_DRAWS:
+            return Form.NONE if self._objective.loss.quadratic or remaining <= 1 else present.form
         calm, self._value = value > 0.9 * self._value, value  # until then, fine curvature is soon out of date
         form = self._best(min(self._spent / self._pass + (_CREDIT if calm else _CHEAP), max(remaining, _CHEAP)))
         if form > present.form:
             return form
         if self._objective.loss.quadratic or remaining <= 1:
             return Form.NONE
-        cost, draws = self._offers[present.form]
-        if present.whole and self.is_cheap(present.form) and draws > _NEWTON_DRAWS:
-            return present.form
         drifted = present.value > 1.02 * value or self._since_made > 10 * self._pass + 2 * cost
         due = self._since_made >= 0.45 * cost + (0 if present.whole else _LEAST_USE * self._pass)
         return present.form if drifted and due and 2 * remaining * self._pass > cost else Form.NONE
@@ -122,7 +126,11 @@ class Budget:
         objective, (cost, draws) = self._objective, self._offers[form]
         self._spent += cost
         self._since_made = 0
-        blend = min(_MOST_BLEND, 2 * unrest) if objective.loss.probabilistic and unrest > 1e-3 else 0.0
+        blend = (
+            min(_MOST_BLEND[objective.loss.coupled], 2 * unrest)
+            if objective.loss.probabilistic and unrest > 1e-3
+            else 0.0
+        )
         if draws == math.inf:
             return Request(form, None, blend)
         if earlier is None:

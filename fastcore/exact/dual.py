@@ -68,8 +68,8 @@ def ascend(sums: LocalSums, problem: Problem, start: Solution | None) -> Solutio
 
 def _epochs_left(gaps: list[float], goal: float) -> float:
     half = len(gaps) // 2
-    pace = math.log((gaps[-1 - half] + 1e-300) / (gaps[-1] + 1e-300)) / half
-    return math.log(gaps[-1] / (goal + 1e-300) + 1) / pace if pace > 0 else math.inf
+    pace = math.log((min(gaps[:-half]) + 1e-300) / (min(gaps) + 1e-300)) / half
+    return math.log(min(gaps) / (goal + 1e-300) + 1) / pace if pace > 0 else math.inf
 
 
 class _State:

@@ -54,7 +54,9 @@ def _minimise_reduced(sums: LocalSums, problem: Problem, start: Solution | None)
         start = Solution(narrow, start.intercept + start.coef @ centre)
     observe = problem.observe
     problem = problem._replace(observe=observe and (lambda *model: observe(*widen(*model))))
-    reduced = LocalSums(Data(L, data.own_targets(), data.outputs, data.weights), sums.threads)
+    reduced = LocalSums(
+        Data(L.astype(data.X.dtype, copy=False), data.own_targets(), data.outputs, data.weights), sums.threads
+    )
     solution = minimise(reduced, problem, start)
     (solution.coef, solution.intercept), solution.hint = widen(solution.coef, solution.intercept), None
     return solution

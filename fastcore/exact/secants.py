@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..native import Form
 from .curvature import Curvature
 
 _BYTES = 256 << 20
@@ -14,6 +15,7 @@ class Secants:
         self._shape, self._size, self._added = shape, shape[0] * shape[1], 0
         self._room = max(3, min(most, _BYTES // (16 * self._size)))
         self._steps: np.ndarray | None = None
+        self._size_of_m = 1.0
 
     def __len__(self) -> int:
         return min(self._added, self._room)
@@ -45,9 +47,14 @@ class Secants:
             return curvature.solve(gradient)
         steps, changes, inverse = self._steps[:used], self._changes[:used], self._inverse[:used, :used]
         shares = inverse.dot(steps.dot(gradient.ravel()))
-        sides = np.stack([gradient.ravel() - shares.dot(changes), changes[self._newest]])
-        solved, probe = curvature.solve(sides.reshape(2, *gradient.shape)).reshape(2, -1)
-        solved *= self._bends[self._newest] / probe.dot(sides[1])  # fits M's size to the newest pair
+        rest = gradient - shares.dot(changes).reshape(gradient.shape)
+        if self._added % 3 == 1 or curvature.form is Form.DIAGONAL:  # fits M's size to the newest pair
+            change = changes[self._newest].reshape(gradient.shape)
+            solved, probe = curvature.solve(np.stack([rest, change]))
+            self._size_of_m = float(np.vdot(probe, change) / self._bends[self._newest])
+        else:  # that size drifts slowly, and costs a solve
+            solved = curvature.solve(rest)
+        solved = solved.ravel() / self._size_of_m
         solved += (self._bends[:used] * shares - changes.dot(solved)).dot(inverse).dot(steps)
         return solved.reshape(gradient.shape)
 

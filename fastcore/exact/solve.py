@@ -1,5 +1,6 @@
 """Chooses the method."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,7 @@ from .working_set import minimise_sparsely
 _SMALL_WORK = 6e7  # of a Newton step: up to here, finishing to rounding error costs next to nothing
 _SMALL_ROWS = 2000
 _TINY_ENTRIES = 1 << 16
+_UNTHREADED = 64  # with fewer parameters BLAS starts no threads, and limiting it would take a twentieth of a small fit
 _NARROW = 256  # features whose Hessian is cheap
 
 _DUAL_BYTES = 512 << 20
@@ -37,7 +39,8 @@ def solve(data: Data, problem: Problem, threads: int, start: Solution | None = N
     if data.sparse and rows * features <= (8 if small else 1) * _TINY_ENTRIES:  # both layouts then give one model
         data = Data(data.X.toarray(), data.targets, data.outputs, data.weights, data.rows)
     sums = LocalSums(data, threads)
-    with serial_blas(), np.errstate(all="ignore"):
+    limit = nullcontext() if data.outputs * (features + 1) < _UNTHREADED else serial_blas()
+    with limit, np.errstate(all="ignore"):
         if small and not sums.single and not (data.sparse and features > _NARROW):
             problem = problem._replace(thorough=True)
         method = partial(solve_shifted, _dispatch) if data.sparse and problem.fit_intercept else _dispatch

@@ -315,6 +315,8 @@ class Neuron(LinearModel):
 
 
 def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int) -> None:
+    if solution.stop is Stop.CONVERGED:
+        return
     distance = f"up to about {solution.gap:.2g} of its value" if solution.gap < 1 else "far"
     messages = {
         Stop.SEPARABLE: "The classes are separable, so with no penalty there is no optimum: the weights could grow for "
@@ -324,8 +326,7 @@ def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int)
         Stop.STALLED: f"The fit did not converge, as rounding error hides further progress: the objective may be "
         f"{distance} above its optimum. Columns may be nearly collinear, or tol={problem.tolerance} too small.",
     }
-    if solution.stop in messages:
-        warnings.warn(messages[solution.stop], ConvergenceWarning, stacklevel=stacklevel)
+    warnings.warn(messages[solution.stop], ConvergenceWarning, stacklevel=stacklevel)
 
 
 def _laid_out_like(X: Any, model: Any) -> Any:

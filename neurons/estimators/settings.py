@@ -1,5 +1,6 @@
 """Checks an estimator's parameters, and turns them into what the core's solvers take."""
 
+import inspect
 import math
 import os
 import warnings
@@ -96,9 +97,15 @@ _RULES: dict[str, Rule] = {
 NAMES = (*_RULES, "penalty_factor")
 
 
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in inspect.signature(kind).parameters.items()}
+
+
 def check_parameters(estimator: Any) -> None:
+    defaults = _defaults(type(estimator))
     for name, value in vars(estimator).items():
-        if name in _RULES and not _RULES[name][0](value):
+        if name in _RULES and value is not defaults.get(name, _RULES) and not _RULES[name][0](value):
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. Got {value!r}."
             )
