@@ -88,8 +88,11 @@ def _serve(pipe: Connection, entrant: Entrant, subject_file: Path) -> None:
         subject: Subject = joblib.load(subject_file)
         setting, repeats = pipe.recv()
         # Which kernels we compile depends on the problem's size, so a sample would not warm them all.
-        if entrant.role != "witness":
-            entrant.prepare(subject if entrant.role == "ours" else subject.sample(), **setting)()
+        if entrant.role == "ours":
+            entrant.prepare(subject, **setting)()
+        elif entrant.role != "witness":
+            with suppress(Exception):  # a peer may refuse a sample, for its constant columns say, yet take the whole
+                entrant.prepare(subject.sample(), **setting)()
         while True:
             call = entrant.prepare(subject, **setting)
             with threadpool_limits(setting["threads"] if entrant.role == "peer" else None):

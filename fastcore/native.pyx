@@ -23,6 +23,7 @@ include "loops/predict.pxi"
 
 # Minibatch training
 include "loops/shuffle.pxi"
+include "loops/halves.pxi"
 include "loops/lazy.pxi"
 include "loops/steps.pxi"
 include "loops/epochs.pxi"

@@ -30,7 +30,8 @@ def distribute(problem: Problem) -> tuple[Any, Any]:
     def scatter(array: np.ndarray) -> Any:
         chunks = zip(np.array_split(array, len(homes)), homes, strict=True)
         placed = [(client.scatter(chunk, workers=[home], hash=False), chunk) for chunk, home in chunks]
-        return da.concatenate([da.from_delayed(future, chunk.shape, chunk.dtype) for future, chunk in placed]).persist()
+        whole = da.concatenate([da.from_delayed(future, chunk.shape, chunk.dtype) for future, chunk in placed])
+        return whole.map_blocks(np.copy).persist()  # what comes off the wire is not aligned, which slows every entrant
 
     return scatter(problem.X), scatter(problem.y)
 

@@ -35,7 +35,7 @@ cdef class Cholesky:
     cdef int size, width
     cdef int64_t count, sides, strip
     cdef Crew crew
-    cdef readonly double least_pivot  # relative to its diagonal entry: tiny if columns are nearly collinear; 0 on failure
+    cdef readonly double least_pivot  # over its diagonal entry: tiny if columns are nearly collinear; 0 on failure
 
     def __init__(self, matrices, extra, double damping, int threads):
         self.count, self.size, _ = shape = matrices.shape

@@ -41,7 +41,7 @@ cdef class CurvedSweep(Sweep):
     cdef Product squared
     cdef Pack pack
     cdef Gram gram  # NULL for BLAS
-    cdef Reals reach  # a row's leverage on output k is its curvature times Σ_j reach[k, j] x_j². NULL takes every row.
+    cdef Reals reach  # a row's leverage on output k is its curvature times Σ_j reach[k, j] x_j². NULL takes all.
     cdef Reals partial_diagonals, rounded_centre, grams
     cdef double* diagonal
     cdef double* bends  # outputs × the round's rows: their weights in the Gram matrices,
@@ -62,10 +62,12 @@ cdef class CurvedSweep(Sweep):
     cdef bint is_curved(self) noexcept:
         return True
 
-    def evaluate(self, const double[:, ::1] parameters, double[:, ::1] gradient, Form form, double blend, reach, out, bends):
+    def evaluate(
+        self, const double[:, ::1] parameters, double[:, ::1] gradient, Form form, double blend, reach, out, bends
+    ):
         """Returns the weighted sum of losses, and fills `gradient`. Unless `form` is NONE, it also fills `bends` with
-        each output's summed curvature, and `out`: outputs × features for a diagonal, else parts × matrices × columns ×
-        columns. That must come zeroed, and gets upper triangles, to be summed over the parts.
+        each output's summed curvature, and `out`: outputs × features for a diagonal, else parts × matrices × columns
+        × columns. That must come zeroed, and gets upper triangles, to be summed over the parts.
         """
         cdef int64_t k
         self.prepare(form, reach, out)
@@ -219,7 +221,7 @@ cdef class CurvedSweep(Sweep):
     cdef void add_batch(self, Reals gram, Batch* batch, int count) noexcept nogil:
         cdef Matrix* X = &self.layout.X
         cdef int i, size = self.columns, stride = self.packed_stride, width = self.layout.W.width
-        cdef float single_one = 1
+        cdef float unit = 1
         cdef double one = 1
         cdef Outcome unused
         self.pack(
@@ -232,7 +234,7 @@ cdef class CurvedSweep(Sweep):
         if self.gram != NULL:
             self.gram(&unused, &unused, batch.packed, count, size, stride, batch.tiles)
         elif width == 4:
-            ssyrk(b"L", b"N", &size, &count, &single_one, <float*>batch.packed, &stride, &single_one, <float*>gram, &size)
+            ssyrk(b"L", b"N", &size, &count, &unit, <float*>batch.packed, &stride, &unit, <float*>gram, &size)
         else:
             dsyrk(b"L", b"N", &size, &count, &one, <double*>batch.packed, &stride, &one, <double*>gram, &size)
 
@@ -265,7 +267,9 @@ cdef void blend_curvature(CurvedSweep sweep, Block* block, floating* curvature) 
                 line[i] = kept * (line[i] + blend * slopes[i] * slopes[i])
 
 
-cdef void note_curvature(CurvedSweep sweep, Block* block, floating* curvature, int64_t place, int64_t chunk) noexcept nogil:
+cdef void note_curvature(
+    CurvedSweep sweep, Block* block, floating* curvature, int64_t place, int64_t chunk
+) noexcept nogil:
     """Turns the loss kernel's curvature into weighted second derivatives, and keeps what the Gram matrices need."""
     cdef int64_t i, k, count = block.count, outputs = sweep.layout.W.outputs
     cdef const floating* weights = <floating*>block.weights
@@ -314,7 +318,7 @@ cdef void note_curvature(CurvedSweep sweep, Block* block, floating* curvature, i
 
 
 def add_penalty(double[:, ::1] gradient, double weight, const double[:, ::1] parameters, const double[::1] l2, l1):
-    """Turns a summed gradient into that of the mean plus the L2 penalty. Returns the whole penalty. `l1` may be None."""
+    """Turns a summed gradient into that of the mean plus the L2 penalty. Returns the whole penalty."""
     cdef int64_t j, k
     cdef const double* thresholds = <double*>address(l1)
     cdef double pull, share = 1 / weight, squares = 0, sizes = 0

@@ -11,7 +11,7 @@ cdef struct Note:
 
 
 cdef inline double mean_bend(double old, double new, double effect) noexcept nogil:
-    """A probability's mean slope in its score, between `new` and the point where it meets its dual, which starts at `old`.
+    """A probability's mean slope in its score, between `new` and where it meets its dual, which starts at `old`.
 
     That point solves p = new · exp(effect · (old − p)). Both estimates fall a little short of it, and so are safe.
     """
@@ -50,7 +50,8 @@ cdef class DualEpochs:
         self.forward, self.backward = <Product><uintptr_t>plan.forward, <Product><uintptr_t>plan.backward
         self.loss = <LossKernel><uintptr_t>plan.loss(loss.name, soft=data.soft)
         self.coupled, self.probabilistic = loss.coupled, loss.probabilistic
-        self.weights, self.duals, self.notes = address(state.weights), <double*>address(state.duals), <Note*>address(state.notes)
+        self.weights, self.duals = address(state.weights), <double*>address(state.duals)
+        self.notes = <Note*>address(state.notes)
         self.anchor, self.totals = <double*>address(state.anchor), <double*>address(state.totals)
         self.leans, self.share, self.stiffness = <double*>address(state.leans), 1 / state.penalty, state.stiffness
         cdef Shape* W = &self.layout.W
@@ -71,8 +72,8 @@ cdef class DualEpochs:
         self.source = NULL
 
     def run(self, double negligible):
-        """One epoch, which leaves rows whose gap is `negligible` as they are. Returns the sums of the rows' losses and of
-        their gaps, each as last met.
+        """One epoch, which leaves rows whose gap is `negligible` as they are. Returns the sums of the rows' losses
+        and of their gaps, each as last met.
         """
         cdef int64_t count
         cdef Note* note
@@ -136,9 +137,10 @@ cdef class DualEpochs:
         cdef double* bends = self.bends
         cdef double weight = get(block.weights, i, width), unit = weight * self.share
         cdef double effect = unit * note.norm if self.source == NULL else 0
-        cdef double y, old, new, largest, damping, gap = 0, bend = 0, excess = 0, room = 0
+        cdef double offset, y, old, new, largest, damping, gap = 0, bend = 0, excess = 0, room = 0
         for k in range(outputs):
-            put(self.offsets, k, self.anchor[k] + self.totals[k] * (self.stiffness - note.overlap) - self.leans[k], width)
+            offset = self.anchor[k] + self.totals[k] * (self.stiffness - note.overlap) - self.leans[k]
+            put(self.offsets, k, offset, width)
         multiply(
             self.forward, layout, 0, layout.X.features, block.rows + i, 1, block.known - i,
             self.weights if self.source == NULL else self.source, block.scores, block.stride, 1,

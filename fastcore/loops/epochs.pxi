@@ -40,11 +40,13 @@ cdef class Epochs:
         self.tolerance = -1 if stopping.tolerance is None else stopping.tolerance
         self.keeps_best, self.stops_when_right = stopping.keeps_best, trainer.loss.mistake_driven
         self.model = address(trainer.model)
-        self.steps_between_looks = <int64_t>(1e7 / (self.stepper.batch_size * (row_work(&self.stepper.layout) + 500))) + 1
+        cdef double step_work = self.stepper.batch_size * (row_work(&self.stepper.layout) + 500)
+        self.steps_between_looks = <int64_t>(1e7 / step_work) + 1
         if settings.shuffle and self.stepper.batch_size < data.count:
             self.order = <int64_t*>self.arena.take(data.count * sizeof(int64_t))
         if validation is not None:
-            self.validation, self.validates, self.validation_weight = trainer.sweep(validation, threads), True, validation.total_weight
+            self.validation, self.validates = trainer.sweep(validation, threads), True
+            self.validation_weight = validation.total_weight
         if self.keeps_best:
             self.best_model = self.arena.take(trainer.model.nbytes)
 

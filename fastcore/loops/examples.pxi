@@ -90,7 +90,8 @@ cdef void gather(
 
 
 cdef inline void apply_loss(
-    LossKernel loss, const Block* block, int64_t outputs, Reals scores, int64_t first, int64_t count, int width, double* sums
+    LossKernel loss, const Block* block, int64_t outputs, Reals scores, int64_t first, int64_t count, int width,
+    double* sums,
 ) noexcept nogil:
     """Turns the scores of some of the block's rows into weighted gradients, and adds to the loss kernel's sums."""
     cdef Outcome unused

@@ -2,7 +2,7 @@
 
 cdef enum:
     INTAKE_ENTRIES = 1 << 17  # of one task
-    STRIP_ROWS = 32
+    STRIP_ROWS = 256
 
 
 cdef bint all_finite(const char* reals, int64_t count, int width) noexcept nogil:
@@ -85,7 +85,7 @@ cdef void copy_part(void* context, int64_t part, int thread) noexcept nogil:
     cdef int64_t first, last
     cdef const char* row
     while start < end:  # in tiles of a few columns, so that each cache line is fetched once
-        stop = min(start + 8 * STRIP_ROWS, end)
+        stop = min(start + STRIP_ROWS, end)
         for first in range(0, job.features, 8):
             last = min(first + 8, job.features)
             for i in range(start, stop):
@@ -104,7 +104,7 @@ def copy_rows(X, out, threads):
     job.source, job.target, job.width = address(X), address(out), X.itemsize
     job.rows, job.features = X.shape
     job.row_step, job.feature_step = X.strides
-    job.parts = min(1 + X.size // INTAKE_ENTRIES, 1 + job.rows // STRIP_ROWS, 65536)
+    job.parts = min(1 + X.size // INTAKE_ENTRIES, 1 + job.rows // 32, 65536)
     cdef Crew crew = hire(threads() if job.parts > 1 else 1)
     with nogil:
         share(&crew, copy_part, &job, job.parts)

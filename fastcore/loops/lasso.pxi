@@ -87,13 +87,15 @@ cdef class Lasso:
         cdef int64_t b
         self.arena, self.held = Arena(), (x, slope, thresholds, diagonal, blocks, bounds, U, V)
         self.x, self.slope, self.thresholds = <double*>address(x), <double*>address(slope), <double*>address(thresholds)
-        self.diagonal, self.blocks, self.bounds = <double*>address(diagonal), <double*>address(blocks), <int64_t*>address(bounds)
+        self.diagonal, self.blocks = <double*>address(diagonal), <double*>address(blocks)
+        self.bounds = <int64_t*>address(bounds)
         self.U, self.V, self.rank = <double*>address(U), <double*>address(V), 0 if U is None else U.shape[1]
         self.count, self.block_count = len(x), len(bounds) - 1
         for b in range(self.block_count):
             self.largest = max(self.largest, self.bounds[b + 1] - self.bounds[b])
         cdef int64_t size = self.largest
-        self.echo, self.factor, self.thin = self.doubles(self.rank), self.doubles(size * size), self.doubles(2 * size * self.rank)
+        self.echo, self.factor = self.doubles(self.rank), self.doubles(size * size)
+        self.thin = self.doubles(2 * size * self.rank)
         self.descent, self.direction, self.start = self.doubles(size), self.doubles(size), self.doubles(size)
         self.gradient, self.face = self.doubles(size), <int*>self.doubles(size)
 
@@ -128,7 +130,7 @@ cdef class Lasso:
     cdef inline double gradient_at(self, int64_t i) noexcept nogil:
         return self.slope[i] + paired_dot(self.V + i * self.rank, self.echo, self.rank)
 
-    cdef inline void shift(self, int64_t i, double move, const double* line, int64_t first, int64_t size) noexcept nogil:
+    cdef void shift(self, int64_t i, double move, const double* line, int64_t first, int64_t size) noexcept nogil:
         """Notes in the gradient that weight i, whose row of its block is `line`, has moved."""
         add_multiple(self.slope + first, move, line, size)
         add_multiple(self.echo, move, self.U + i * self.rank, self.rank)
@@ -189,22 +191,24 @@ cdef class Lasso:
                 self.shift(first + i, x[i] - self.start[i], block + i * size, first, size)
         for i in range(size):
             move = x[i] - self.start[i]
-            gain -= 0.5 * move * (self.gradient[i] + self.gradient_at(first + i)) + thresholds[i] * (fabs(x[i]) - fabs(self.start[i]))
+            gain -= 0.5 * move * (self.gradient[i] + self.gradient_at(first + i))
+            gain -= thresholds[i] * (fabs(x[i]) - fabs(self.start[i]))
         return gain
 
     cdef bint factorise(self, const double* block, int64_t first, int size, int count) noexcept nogil:
         cdef int i, j, info, rank = self.rank
         cdef double one = 1, damping = 1e-13
+        cdef double* thin_U = self.thin
         cdef double* thin_V = self.thin + count * rank
         for i in range(count):
-            memcpy(self.thin + i * rank, self.U + (first + self.face[i]) * rank, rank * sizeof(double))
+            memcpy(thin_U + i * rank, self.U + (first + self.face[i]) * rank, rank * sizeof(double))
             memcpy(thin_V + i * rank, self.V + (first + self.face[i]) * rank, rank * sizeof(double))
         while damping < 1:
             for i in range(count):
                 for j in range(i, count):
                     self.factor[i * count + j] = block[self.face[i] * size + self.face[j]]
             if rank:
-                dgemm(b"T", b"N", &count, &count, &rank, &one, self.thin, &rank, thin_V, &rank, &one, self.factor, &count)
+                dgemm(b"T", b"N", &count, &count, &rank, &one, thin_U, &rank, thin_V, &rank, &one, self.factor, &count)
             for i in range(count):
                 self.factor[i * count + i] *= 1 + damping
             dpotrf(b"L", &count, self.factor, &count, &info)

@@ -73,8 +73,8 @@ cdef Layout layout_of(X, plan, shift=None) except *:
 
 
 cdef inline void multiply(
-    Product kernel, const Layout* layout, int64_t first, int64_t last, const int64_t* rows, int64_t count, int64_t known,
-    Reals weights, Reals scores, int64_t stride, double scale, const char* bias, double decay,
+    Product kernel, const Layout* layout, int64_t first, int64_t last, const int64_t* rows, int64_t count,
+    int64_t known, Reals weights, Reals scores, int64_t stride, double scale, const char* bias, double decay,
 ) noexcept nogil:
     """Calls a forward or backward kernel on features first to last - 1. A CSR X is never cut: its `first` is 0."""
     cdef Outcome unused

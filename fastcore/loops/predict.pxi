@@ -88,7 +88,8 @@ def predict_into(
 
     job.columns = W.outputs if answer == SCORES else max(W.outputs, 2)
     job.block_size = min(block_rows(&job.layout), job.examples.count)
-    job.chunk_size = round_up(<int64_t>(max(4 * CHUNK_WORK / row_work(&job.layout), job.examples.count / 4096.0)) + 1, 96)
+    cdef double chunk_rows = max(4 * CHUNK_WORK / row_work(&job.layout), job.examples.count / 4096.0)
+    job.chunk_size = round_up(<int64_t>chunk_rows + 1, 96)
     cdef int64_t chunks = (job.examples.count + job.chunk_size - 1) // job.chunk_size
     cdef Crew crew = hire(min(threads(), chunks) if chunks > 1 else 1)
     cdef Block* block

@@ -1,8 +1,8 @@
 # One minibatch step: forward, loss, backward, update.
 #
 # Plain SGD is fused: backward writes straight into the weights. Every other rule goes through dW and its update kernel.
-# Threads share a dense step by slices of features, so that each keeps its part of W and of the batch in its own cache.
-# Where scores outnumber features, the forward half is shared by strips of rows instead.
+# Threads share a step by slices of features, so that each keeps its part of W and of the batch in its own cache.
+# Where scores outnumber dense features, the forward half is shared by strips of rows instead.
 # A dense batch too large for the cache is summed by a `Sweep` instead.
 
 cdef enum:
@@ -16,6 +16,11 @@ cdef double SLICE_WORK = 6e4  # the least worth a thread, in multiplications
 cdef struct Step:
     # What the update kernel reads, as an array of doubles.
     double rate, mean, l2, l1, momentum, first_debias, second_debias
+
+
+cdef struct Slice:
+    Layout layout
+    int64_t first, last  # features of a dense X. A sparse slice has row starts of its own instead.
 
 
 cdef class Stepper:
@@ -40,7 +45,9 @@ cdef class Stepper:
     cdef double owed_decay  # the fused sparse step keeps W / owed_decay
     cdef Block block
     cdef double* sums
-    cdef int64_t slices, slice_size, strip_size, drift_stride, sums_stride
+    cdef Slice whole
+    cdef Slice[MOST_SLICES] parts
+    cdef int64_t slices, strip_size, drift_stride, sums_stride
     cdef Reals slice_scores, drift, nothing
     cdef int64_t* numbers  # 0, 1, 2, …
     cdef int64_t offset, count  # the batch within the block
@@ -63,8 +70,7 @@ cdef class Stepper:
         self.loss = <LossKernel><uintptr_t>loss
 
         cdef Shape* W = &self.layout.W
-        self.cut()
-        self.crew = hire(threads if self.slices > 1 else 1)
+        self.cut(data.X, threads)
         if self.large:
             self.sweep = Sweep(data, plan, loss, threads, span=self.batch_size)
             self.window, self.sums = self.batch_size, self.sweep.sums
@@ -96,28 +102,38 @@ cdef class Stepper:
             self.backlog.prepare(&self.layout, self.weights, self.summed, self.examples.count // self.batch_size + 1)
         return 0
 
-    cdef void cut(self) noexcept:
-        cdef int64_t features = self.layout.X.features, outputs = self.layout.W.outputs, rows = self.batch_size
+    cdef int cut(self, X, int threads) except -1:
+        cdef int64_t part, features = self.layout.X.features, outputs = self.layout.W.outputs, rows = self.batch_size
         cdef double worthwhile = rows * row_work(&self.layout) / SLICE_WORK
+        cdef char* halves = NULL
+        self.whole = self.parts[0] = Slice(self.layout, 0, features)
         self.slices = 1
-        if not self.sparse and not self.large and features >= 32:
+        self.crew = hire(threads if worthwhile >= 0.5 else 1)
+        if self.sparse:
+            if self.fused and worthwhile >= 0.5 and self.layout.X.row_entries >= 32 and self.examples.count >= 1024:
+                halves = halved_starts(X, self.arena, &self.crew)
+            if halves != NULL:
+                self.slices, self.parts[1] = 2, self.whole
+                for part in range(2):
+                    self.parts[part].layout.X.starts = halves + part * self.layout.X.index_width
+        elif not self.large and features >= 32:
             while 2 * self.slices <= min(max(features // 384, 2), MOST_SLICES, worthwhile):
                 self.slices *= 2
-        self.slice_size = features // self.slices // 16 * 16  # the last slice also takes what remains
-        # Strips pass X and W between cores, and slices pass the scores.
-        if self.slices > 1 and 16 * outputs * rows > features * (2 * outputs + rows) and rows > PADDING:
-            self.strip_size = round_up((rows + self.slices - 1) // self.slices, PADDING)
+            for part in range(1, self.slices):
+                self.parts[part] = self.whole
+                self.parts[part - 1].last = self.parts[part].first = part * (features // self.slices // 16 * 16)
+            # Strips pass X and W between cores, and slices pass the scores.
+            if self.slices > 1 and 16 * outputs * rows > features * (2 * outputs + rows) and rows > PADDING:
+                self.strip_size = round_up((rows + self.slices - 1) // self.slices, PADDING)
+        return 0
 
-    cdef inline int64_t slice_end(self, int64_t part) noexcept nogil:
-        return self.layout.X.features if part == self.slices - 1 else (part + 1) * self.slice_size
-
-    cdef inline void score(self, int64_t first, int64_t last, int64_t row, int64_t count, Reals scores) noexcept nogil:
-        """What features first to last - 1 add to the scores of some of the batch's rows."""
+    cdef inline void score(self, const Slice* part, int64_t row, int64_t count, Reals scores) noexcept nogil:
+        """What a slice adds to the scores of some of the batch's rows. The one that fills the block's adds the bias."""
         cdef Shape* W = &self.layout.W
         multiply(
-            self.forward, &self.layout, first, last, self.block.rows + self.offset + row, count,
+            self.forward, &part.layout, part.first, part.last, self.block.rows + self.offset + row, count,
             self.block.known - self.offset - row, self.weights, scores + row * W.width, self.block.stride,
-            self.owed_decay, self.nothing if first else self.weights + W.bias * W.width, 1,
+            self.owed_decay, self.weights + W.bias * W.width if scores == self.block.scores else self.nothing, 1,
         )
 
     cdef inline void judge(self, int64_t row, int64_t count, double* sums) noexcept nogil:
@@ -126,17 +142,16 @@ cdef class Stepper:
         cdef int64_t k
         for k in range(TOTALS + W.outputs):
             sums[k] = 0
-        apply_loss(self.loss, &self.block, W.outputs, self.block.scores + row * W.width, self.offset + row, count, W.width, sums)
+        cdef Reals scores = self.block.scores + row * W.width
+        apply_loss(self.loss, &self.block, W.outputs, scores, self.offset + row, count, W.width, sums)
 
     cdef void forward_slice(self, int64_t part) noexcept nogil:
         cdef int64_t start = part * self.layout.W.padded_outputs * self.block.stride * self.layout.W.width
-        self.score(
-            part * self.slice_size, self.slice_end(part), 0, self.count, self.slice_scores + start if part else self.block.scores
-        )
+        self.score(&self.parts[part], 0, self.count, self.slice_scores + start if part else self.block.scores)
 
     cdef void forward_strip(self, int64_t part) noexcept nogil:
         cdef int64_t row = part * self.strip_size, count = min(self.strip_size, self.count - row)
-        self.score(0, self.layout.X.features, row, count, self.block.scores)
+        self.score(&self.whole, row, count, self.block.scores)
         self.judge(row, count, self.sums + part * self.sums_stride)
 
     cdef inline int find_gradients(self) except -1 nogil:
@@ -149,7 +164,7 @@ cdef class Stepper:
                     self.sums[k] += self.sums[part * self.sums_stride + k]
             return 0
         if self.slices == 1:
-            self.score(0, self.layout.X.features, 0, self.count, self.block.scores)
+            self.score(&self.whole, 0, self.count, self.block.scores)
         else:
             share(&self.crew, forward_slice, <void*>self, self.slices)
             self.add_slices()
@@ -173,6 +188,7 @@ cdef class Stepper:
 
     cdef inline void backward_slice(self, int64_t part) noexcept nogil:
         cdef Block* block = &self.block
+        cdef Slice* own = &self.parts[part]
         cdef double scale = 1, decay = 1
         if self.fused:
             scale = -self.step.rate * self.common_rate * self.step.mean
@@ -181,7 +197,7 @@ cdef class Stepper:
             else:
                 decay = self.decay()
         add_products(
-            self.backward, &self.layout, part * self.slice_size, self.slice_end(part), block.rows + self.offset, self.count,
+            self.backward, &own.layout, own.first, own.last, block.rows + self.offset, self.count,
             self.weights if self.fused else self.dW, block.scores, block.stride, scale, decay,
         )
         if not self.fused:
@@ -191,12 +207,12 @@ cdef class Stepper:
         return 1 - self.step.rate * self.common_rate * self.step.l2
 
     cdef void update_slice(self, int64_t part) noexcept nogil:
-        cdef int64_t first = part * self.slice_size
+        cdef int64_t first = self.parts[part].first
         cdef Reals drift = self.drift + part * self.drift_stride
         if self.sparse:
             self.update_lines(0, 0, self.backlog.touched, self.backlog.count, self.layout.W.outputs, drift)
         else:
-            self.update_lines(first, first, self.numbers, self.layout.W.outputs, self.slice_end(part) - first, drift)
+            self.update_lines(first, first, self.numbers, self.layout.W.outputs, self.parts[part].last - first, drift)
 
     cdef inline void update_lines(
         self, int64_t start, int64_t feature, const int64_t* lines, int64_t count, int64_t length, Reals drift
@@ -205,7 +221,8 @@ cdef class Stepper:
         cdef Outcome unused
         self.update(
             &unused, &unused,
-            self.weights + at, self.dW + at, self.first + at, self.second + at, lines, count, self.layout.W.stride, length,
+            self.weights + at, self.dW + at, self.first + at, self.second + at,
+            lines, count, self.layout.W.stride, length,
             self.scale + j, self.shift + j, self.factor + j, self.sums + TOTALS, drift, &self.step,
         )
 
@@ -244,7 +261,9 @@ cdef class Stepper:
             if self.penalises_idle and self.decay() < LEAST_DECAY:
                 self.backlog.visit_all()
             else:
-                self.backlog.visit(&self.layout.X, block.rows + self.offset, self.count, self.adjusted, self.adjusted_count)
+                self.backlog.visit(
+                    &self.layout.X, block.rows + self.offset, self.count, self.adjusted, self.adjusted_count
+                )
         self.find_gradients()
         if self.fused and self.step.l2 == 0 and self.sums[MAGNITUDE] == 0:
             return 0
@@ -257,6 +276,14 @@ cdef class Stepper:
         else:
             share(&self.crew, backward_slice, <void*>self, self.slices)
         return 0
+
+    cdef void fill_window(self, const int64_t* order, int64_t start) noexcept nogil:
+        cdef int64_t i
+        gather(&self.block, &self.examples, &self.layout.W, order, start, min(self.window, self.examples.count - start))
+        self.offset = 0
+        if self.sparse and self.slices > 1:
+            for i in range(self.block.known):
+                self.block.rows[i] *= 2
 
     cdef int take_large(self, const int64_t* order, int64_t start) except -1 nogil:
         cdef int64_t i
@@ -287,8 +314,7 @@ cdef class Stepper:
         else:
             self.offset += self.batch_size
             if start == 0 or self.offset >= self.block.count:
-                gather(&self.block, &self.examples, &self.layout.W, order, start, min(self.window, self.examples.count - start))
-                self.offset = 0
+                self.fill_window(order, start)
             self.take_cached()
         if self.fit_intercept and (self.sums[MAGNITUDE] != 0 or not self.fused):
             self.update_intercepts()

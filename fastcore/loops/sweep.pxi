@@ -55,7 +55,7 @@ cdef class Sweep:
         cdef int thread, busy = <int>min(self.crew.threads, self.chunks)
         self.blocks = <Block*>self.arena.take(busy * sizeof(Block))
         for thread in range(busy):
-            self.blocks[thread] = new_block(self.arena, W, self.block_size, self.examples.soft != NULL, self.is_curved())
+            self.blocks[thread] = new_block(self.arena, W, self.block_size, data.soft, self.is_curved())
         self.sums_stride = round_up(TOTALS + 2 * W.outputs, 16)
         self.sums = <double*>self.arena.take((1 + self.chunks) * self.sums_stride * sizeof(double))
         self.partial_sums = self.sums + self.sums_stride
@@ -129,7 +129,7 @@ cdef class Sweep:
             weights, block.scores, block.stride, 1, weights + self.layout.W.bias * self.layout.W.width, 1,
         )
 
-    cdef inline void add(self, Product backward, Block* block, Reals partials, int64_t chunk, Reals factors) noexcept nogil:
+    cdef void add(self, Product backward, Block* block, Reals partials, int64_t chunk, Reals factors) noexcept nogil:
         add_products(
             backward, &self.layout, 0, self.layout.X.features, block.rows, block.count,
             partials + chunk * self.layout.W.size * self.layout.W.width, factors, block.stride, 1, 1,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..estimators import settings
+from ..estimators.convergence import overflow
 from ..estimators.neuron import Neuron
 from ..estimators.targets import class_factors, read_targets, require_two_classes, weigh_classes
 from ..fastcore import NotFiniteError, Problem, Solution, solve_sums
@@ -38,9 +39,8 @@ def fit(model: Neuron, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: An
 
         model._fit_exactly(loss, solver, survey.total_weight, warm)
     except NotFiniteError:
-        raise ValueError(
-            _first_fault(batches, reader) or "X holds values too large to square: scale them down."
-        ) from None
+        fault = _first_fault(batches, reader)
+        raise (ValueError(fault) if fault else overflow()) from None
 
 
 def _require_exact_fit(model: Neuron, X_val: Any, y_val: Any) -> None:

@@ -14,6 +14,7 @@ from ..fastcore import Data, Loss, NotFiniteError, Problem, Solution, Stop, solv
 from ..validation import check_features, explain_not_finite
 from . import settings
 from .classifiers import LogisticRegression
+from .convergence import overflow
 from .folds import LOG_LOSS, Fold, FoldScorer, mean_scores, split_folds
 from .model import ProbabilisticModel
 from .path_means import PathMeans
@@ -107,7 +108,7 @@ class LogisticRegressionCV(ProbabilisticModel):
             start = self._search(data, loss, folds, scorer)
         except NotFiniteError:
             explain_not_finite(self, X)
-            raise ValueError("X holds values too large to square: scale them down.") from None
+            raise overflow() from None
 
         self.C_, self.l1_ratio_ = self._choice()
         if start is not None:

@@ -1,14 +1,11 @@
 """One trainable neuron. The four classifiers differ only in their loss and their defaults."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from operator import attrgetter, is_
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 
 from ..fastcore import (
     Data,
@@ -25,6 +22,8 @@ from ..fastcore import (
 )
 from ..validation import check_features, explain_not_finite, is_dask
 from . import settings
+from .convergence import divergence, overflow, warn_of_epochs, warn_of_worsening, warn_unless_converged
+from .holdout import hold_out, laid_out_like
 from .model import LinearModel
 from .progress import progress_bar
 from .targets import Targets, find_classes, read_targets, require_two_classes, weigh_classes
@@ -34,6 +33,16 @@ _parameter_values = attrgetter(*settings.NAMES)
 
 
 class Neuron(LinearModel):
+    """The parameters that all four classifiers share. The manual's API page has the details.
+
+    C, alpha, l1_ratio, penalty_factor : the penalty. `C=np.inf` means none, and `alpha` replaces `C`.
+    fit_intercept, class_weight, warm_start, random_state, n_jobs, verbose : as in scikit-learn.
+    solver : "auto" solves exactly, unless a minibatch setting is given; or "sgd" or "adam".
+    tol, max_iter : an exact fit ends within the fraction `tol` of the optimum. For minibatches, None runs every epoch.
+    batch_size, learning_rate, schedule, momentum, average, init, shuffle : minibatch settings.
+    early_stopping, validation_fraction, n_iter_no_change : when a minibatch fit stops.
+    """
+
     _matrix_targets: ClassVar[str | None] = None  # what a 2-D y means: see `read_targets`
     _default_C: ClassVar[float] = 1.0
     _trainer: Trainer | None = None
@@ -137,9 +146,7 @@ class Neuron(LinearModel):
             explain_not_finite(self, X)
             if validation is not None:
                 explain_not_finite(self, validation.X, "X_val")
-            raise (
-                ValueError("X holds values too large to square: scale them down.") if exact else self._divergence()
-            ) from None
+            raise (overflow() if exact else divergence(self.learning_rate)) from None
 
     def _describe(self, X: Any, targets: Targets) -> tuple[Loss, Data]:
         loss, outputs = self._loss_and_outputs(2 if targets.multilabel else len(targets.classes))
@@ -215,9 +222,9 @@ class Neuron(LinearModel):
     def _fit_by_minibatch(self, loss: Loss, data: Data, warm: bool, validation: Data | None) -> None:
         trainer = copy.deepcopy(self._resumed(loss)) if warm else self._fresh(loss, data.outputs)
         if self.early_stopping and validation is None:
-            data, validation = _hold_out(data, self.validation_fraction, trainer.seed)
+            data, validation = hold_out(data, self.validation_fraction, trainer.seed)
         elif validation is not None:
-            validation.X = _laid_out_like(validation.X, data.X)
+            validation.X = laid_out_like(validation.X, data.X)
         l2, l1 = settings.penalties(self, data.total_weight)
         mean_weight = data.total_weight / data.count
         if loss.mistake_driven:  # Rosenblatt's rule adds each row times its own weight
@@ -231,10 +238,9 @@ class Neuron(LinearModel):
         self.n_iter_, self.converged_ = len(run.losses), run.converged
         self._record(loss=run.losses, validation_loss=run.validation_losses)
         if run.worsened:
-            self._warn_of_worsening()
+            warn_of_worsening(self.learning_rate)
         elif self.tol is not None and not run.converged:
-            message = f"The loss was still falling after max_iter={self.max_iter} epochs. Raise it, or set tol=None."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn_of_epochs(self.max_iter)
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
         first = not hasattr(self, "coef_")
@@ -262,14 +268,14 @@ class Neuron(LinearModel):
             mean = trainer.step_through(data, chosen, self._threads if data.count > 32 else None)
         except NotFiniteError:
             explain_not_finite(self, X)
-            raise self._divergence() from None
+            raise divergence(self.learning_rate) from None
         if trainer is not self._trainer or "validation_loss" in self.history_:
             self._record(loss=[])
         self.history_["loss"].append(mean)
         self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
         self.n_iter_, self.converged_ = 1, False
         if mean > _ALARMING_LOSS * data.outputs and not loss.mistake_driven:
-            self._warn_of_worsening()
+            warn_of_worsening(self.learning_rate)
 
     def _stream_settings(self) -> Settings:
         values = _parameter_values(self)
@@ -298,54 +304,3 @@ class Neuron(LinearModel):
 
     def _record(self, loss: list[float], **more: list[float]) -> None:
         self.history_ = {"loss": loss, **{name: values for name, values in more.items() if values}}
-
-    def _warn_of_worsening(self) -> None:
-        message = f"Training ended above its starting loss. Lower the learning rate ({self._rate_in_words()})."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-    def _rate_in_words(self) -> str:
-        return f"learning_rate={self.learning_rate or 'auto'!r}"
-
-    def _divergence(self) -> ValueError:
-        advice = "give a small number" if self.learning_rate in (None, "auto") else "lower it, or use 'auto'"
-        return ValueError(
-            f"Training diverged: the weights or the loss are no longer finite. The learning rate "
-            f"({self._rate_in_words()}) is too high for the size of X's values: {advice}, or scale X."
-        )
-
-
-def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int) -> None:
-    if solution.stop is Stop.CONVERGED:
-        return
-    distance = f"up to about {solution.gap:.2g} of its value" if solution.gap < 1 else "far"
-    messages = {
-        Stop.SEPARABLE: "The classes are separable, so with no penalty there is no optimum: the weights could grow for "
-        "ever. They classify every training row rightly, but their size is arbitrary. Give a finite C.",
-        Stop.ITERATIONS: f"The fit did not converge in max_iter={problem.max_iterations} iterations: the objective may "
-        f"be {distance} above its optimum. Raise max_iter, or lower C.",
-        Stop.STALLED: f"The fit did not converge, as rounding error hides further progress: the objective may be "
-        f"{distance} above its optimum. Columns may be nearly collinear, or tol={problem.tolerance} too small.",
-    }
-    warnings.warn(messages[solution.stop], ConvergenceWarning, stacklevel=stacklevel)
-
-
-def _laid_out_like(X: Any, model: Any) -> Any:
-    """The epoch loop scores validation rows with the training rows' weights, whose layout follows theirs."""
-    if sparse.issparse(model) != sparse.issparse(X):
-        X = X.toarray() if sparse.issparse(X) else sparse.csr_array(X)
-    return X.astype(model.dtype, copy=False)
-
-
-def _hold_out(data: Data, fraction: float, seed: int) -> tuple[Data, Data]:
-    """Splits off a random share of each class's rows. Every class keeps a row for training."""
-    order = np.random.default_rng(seed).permutation(data.count)
-    labels = np.zeros(len(order), int) if data.soft else data.targets[order]
-    if data.weights is not None:
-        order, labels = order[data.weights[order] > 0], labels[data.weights[order] > 0]
-    order, labels = order[np.argsort(labels, kind="stable")], np.sort(labels)
-    rank = np.arange(len(order)) - labels.searchsorted(labels)
-    sizes = np.bincount(labels)[labels]
-    held = rank < np.minimum(np.ceil(fraction * sizes), sizes - 1)
-    if not held.any():
-        raise ValueError("early_stopping needs a class with at least 2 rows to hold one out, or else X_val and y_val.")
-    return data.subset(np.delete(np.arange(data.count), order[held])), data.subset(np.sort(order[held]))

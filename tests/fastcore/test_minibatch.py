@@ -100,12 +100,17 @@ def test_soft_targets():
 
 
 @pytest.mark.parametrize("rule", ["sgd", "adam"])
-@pytest.mark.parametrize("batch_size", [200, 1300], ids=["sliced", "swept"])
-def test_threaded_steps_are_right_and_the_same_for_any_threads(batch_size, rule):
+@pytest.mark.parametrize(
+    ("layout", "batch_size", "features"),
+    [("dense", 200, 803), ("dense", 400, 67), ("dense", 1300, 803), ("csr", 200, 803)],
+    ids=["slices", "strips", "sweeps", "halves"],
+)
+def test_threaded_steps_are_right_and_the_same_for_any_threads(layout, batch_size, features, rule):
     settings = PLAIN._replace(rule=rule, momentum=0.9 * (rule == "adam"), batch_size=batch_size, l2=0.1)
-    shape = {"rows": 2100, "features": 803}
-    assert_matches(SOFTMAX, settings, "dense", **shape)
+    shape = {"rows": 2100, "features": features}
+    assert_matches(SOFTMAX, settings, layout, **shape)
     X, labels, weights = make(**shape)
+    X = sparse.csr_array(X) if layout == "csr" else X
     alone, *others = (fit(SOFTMAX, Data(X, labels, 5, weights), settings, threads=n)[0] for n in (1, 2, 5))
     assert all(np.array_equal(alone, other) for other in others)
 
