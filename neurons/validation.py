@@ -48,7 +48,7 @@ def _precision_for(dtype: Any) -> type:
     return np.float32 if dtype in _SMALL or dtype.char == "f" else np.float64
 
 
-def _table_as_array(table: Any) -> tuple[np.ndarray | None, list[str] | None]:
+def _table_as_array(table: Any) -> tuple[Any, list[str] | None]:
     """A pandas or Polars frame's values and names, if it has only plain numbers under distinct names."""
     library = type(table).__module__.partition(".")[0]
     if library not in ("pandas", "polars"):

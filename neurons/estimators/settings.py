@@ -103,7 +103,7 @@ def _defaults(kind: type) -> dict[str, Any]:
 
 
 def check_parameters(estimator: Any) -> None:
-    defaults = _defaults(type(estimator))
+    defaults = _defaults(estimator.__class__)
     for name, value in vars(estimator).items():
         if name in _RULES and value is not defaults.get(name, _RULES) and not _RULES[name][0](value):
             raise ValueError(
