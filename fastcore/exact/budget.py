@@ -31,7 +31,7 @@ _LEAST_WHOLE_DRAWS = 10
 _ONLY_DRAWS = 20
 _NEWTON_DRAWS = 30  # accurate enough to do without secant pairs
 
-_MOST_BLEND = {True: 0.5, False: 0.6}  # by whether the outputs are coupled
+_MOST_BLEND = 0.5
 
 
 class _Offer(NamedTuple):
@@ -127,7 +127,7 @@ class Budget:
         self._spent += cost
         self._since_made = 0
         blend = (
-            min(_MOST_BLEND[objective.loss.coupled], 2 * unrest)
+            min(_MOST_BLEND, 2 * unrest)
             if objective.loss.probabilistic and unrest > 1e-3
             else 0.0
         )

@@ -12,7 +12,7 @@ from ..native import CurvedSweep, Form
 from ..plan import plan_for
 
 _TALLY_ENTRIES = 1 << 16
-_TALLY_ROWS = 128
+_TALLY_ROWS = 256
 
 
 class Frame(NamedTuple):

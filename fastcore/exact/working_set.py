@@ -13,7 +13,7 @@ from .sums import LocalSums, Request
 
 _FIRST = 64  # columns
 _NEAR = 0.6  # columns whose slope is this near to their penalty may well cross it
-_ROUGH_TOLERANCE = 1e-2
+_ROUGH_TOLERANCE = 3e-2
 
 
 def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None) -> Solution:
