@@ -126,11 +126,7 @@ class Budget:
         objective, (cost, draws) = self._objective, self._offers[form]
         self._spent += cost
         self._since_made = 0
-        blend = (
-            min(_MOST_BLEND, 2 * unrest)
-            if objective.loss.probabilistic and unrest > 1e-3
-            else 0.0
-        )
+        blend = min(_MOST_BLEND, 2 * unrest) if objective.loss.probabilistic and unrest > 1e-3 else 0.0
         if draws == math.inf:
             return Request(form, None, blend)
         if earlier is None:
