@@ -19,6 +19,13 @@ def spread_out(count: int, stride: int) -> np.ndarray:
     return starts + (starts * 40503 >> 7) % 65521 % stride
 
 
+def sum_by_class(targets: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
+    """Σ weight · target, from a class number for each row or from rows × classes."""
+    if targets.ndim == 1:
+        return np.bincount(targets, weights, classes).astype(float)
+    return targets.sum(axis=0, dtype=float) if weights is None else np.einsum("i,ik", weights, targets)
+
+
 class Data:
     """Rows of X with their targets and weights. Nothing is copied or changed.
 
@@ -75,9 +82,4 @@ class Data:
 
     def class_totals(self) -> np.ndarray:
         """Σ weight · target, for each output."""
-        targets = self.own_targets()
-        if targets.ndim == 2:
-            return (
-                targets.sum(axis=0, dtype=float) if self.weights is None else np.einsum("i,ik", self.weights, targets)
-            )
-        return np.bincount(targets, self.weights, max(self.outputs, 2))[-self.outputs :].astype(float)
+        return sum_by_class(self.own_targets(), self.weights, max(self.outputs, 2))[-self.outputs :]

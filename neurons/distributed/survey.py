@@ -29,7 +29,7 @@ class Survey:
         local = LocalSums(examples_of(batch, len(targets.classes)), 1)
         return cls(
             targets.classes,
-            class_totals(targets).astype(float),
+            class_totals(targets),
             targets.multilabel,
             local.count,
             local.count * local.row_entries,

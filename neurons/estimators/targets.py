@@ -7,6 +7,8 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from ..fastcore import sum_by_class
+
 _TABLE = 1 << 16  # integer labels within this span are looked up rather than sorted
 _SAMPLE = 1024
 
@@ -62,9 +64,7 @@ def weigh_classes(targets: Targets, class_weight: Any) -> Targets:
 
 
 def class_totals(targets: Targets) -> np.ndarray:
-    if targets.values.ndim == 1:
-        return np.bincount(targets.values, targets.weights, len(targets.classes))
-    return targets.values.sum(axis=0) if targets.weights is None else np.einsum("i,ik", targets.weights, targets.values)
+    return sum_by_class(targets.values, targets.weights, len(targets.classes))
 
 
 def class_factors(classes: np.ndarray, totals: np.ndarray, class_weight: Any) -> np.ndarray:
