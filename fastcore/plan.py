@@ -103,10 +103,9 @@ class Plan:
         own_coef[...], own_intercept[...] = coef, intercept
         return weights
 
-    def per_feature(self, values: np.ndarray | float, intercept: float = 0.0) -> np.ndarray:
-        """A value for each feature, padded for the kernels and followed by the value for the intercepts."""
-        outputs, _, stride, _, _, _ = self.geometry
-        padded = np.full(self.features + 1 if self.sparse else stride + outputs + 16, intercept, self.dtype)
+    def per_feature(self, values: np.ndarray | float) -> np.ndarray:
+        """A value for each feature, padded for the kernels."""
+        padded = np.zeros(self.features + 16, self.dtype)
         padded[: self.features] = values
         return padded
 
@@ -114,9 +113,14 @@ class Plan:
         assert self.index_width is not None
         return kernel(f"sparse.{name}", _NAMES[self.stored_width], f"int{8 * self.index_width}", self.dtype, *more)
 
+    def sparse_product(self, name: str, squared: bool, *variant: str) -> int:
+        return self._sparse_kernel(
+            name, self._output_lanes, self._tile_outputs // self._output_lanes, squared, *variant
+        )
+
     def _forward(self, squared: bool) -> int:
         if self.sparse:
-            return self._sparse_kernel("forward", self._output_lanes, self._tile_outputs // self._output_lanes, squared)
+            return self.sparse_product("forward", squared)
         height = 1 if self.one_row else self._tile_depth
         ahead = height if self.outputs == self._tile_outputs else -(-height // (2 if self.outputs < 10 else 4))
         vectors = -(-self.features // self._lanes)
@@ -125,9 +129,7 @@ class Plan:
 
     def _backward(self, squared: bool) -> int:
         if self.sparse:
-            return self._sparse_kernel(
-                "backward", self._output_lanes, self._tile_outputs // self._output_lanes, squared
-            )
+            return self.sparse_product("backward", squared)
         lanes = min(self._lanes, 1 << self.features.bit_length() - 1)
         vectors = -(-self.features // lanes)
         width = self._tile_depth if vectors > 4 else min(1 << (vectors - 1).bit_length(), self._tile_depth)
@@ -167,7 +169,9 @@ class Plan:
         )
 
     def update(self, rule: str) -> int:
-        return kernel("rules.update", rule, self.dtype, self._output_lanes if self.sparse else self._lanes, self.sparse)
+        if self.sparse and self.outputs > 1:
+            return kernel("rules.update", rule, self.dtype, self._output_lanes, "sparse")
+        return kernel("rules.update", rule, self.dtype, self._lanes, "lone" if self.sparse else "dense")
 
 
 _plan = lru_cache(maxsize=256)(Plan)

@@ -30,13 +30,14 @@ def inlined(function: Callable[..., Any]) -> Any:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def product(stored: str, index: str, dtype: str) -> Callable[[Callable[..., None]], Any]:
+def product(stored: str, index: str, dtype: str, bias: str | None = None) -> Callable[[Callable[..., None]], Any]:
     """The signature that forward and backward share in every layout. Each ignores what it has no use for.
 
     X: its values, indices and row starts (CSR), shift and row stride (dense), and features. The rows: their numbers,
     how many to use, and how many are known, for prefetching. W with its stride and outputs. The scores with their
-    stride. Last: scale, bias and decay.
+    stride. Last: scale, bias and decay. Sparse kernels have other uses for the last two, and for the shift.
     """
     reals = pointer(dtype)
     matrix = (pointer(stored), pointer(index), pointer(index), reals, size, size)
-    return c_function(*matrix, pointer("int64"), size, size, reals, size, size, reals, size, double, reals, double)
+    last = (double, pointer(bias or dtype), double)
+    return c_function(*matrix, pointer("int64"), size, size, reals, size, size, reals, size, *last)

@@ -4,88 +4,147 @@ A rule maps a gradient and its own memory to a direction, and to the gain: how f
 weight. The L1 threshold follows the gain, so that every rule comes to rest at the minimum of the same objective.
 """
 
+from collections import namedtuple
 from typing import Any
 
 from .jit import c_function, inlined, pointer, size
-from .simd import Tile, lane_sums, load, maximum, minimum, sqrt, store, where, zeros
+from .simd import (
+    Tile,
+    along,
+    copysign,
+    down,
+    lane_sums,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    sqrt,
+    stack,
+    store,
+    unstack,
+    where,
+    zeros,
+)
 
-RATE, MEAN, L2, L1, MOMENTUM, FIRST_DEBIAS, SECOND_DEBIAS = range(7)  # the fields of `Step` in loops/steps.pxi
+# As in loops/steps.pxi
+Step = namedtuple(
+    "Step", "rate mean l2 l1 momentum second_momentum first_debias second_debias scale carry shrink next_shrink blank"
+)
 _NEGLIGIBLE = 1e-30  # an idle weight's memory must not fade into subnormal numbers, which are slow
+_LEAD = 8  # lines between a prefetch and its use
 
 
-def sgd(V: Tile) -> Any:
-    def rule(g: Any, first: Any, second: Any, at: int, step: Any) -> Any:
-        return g, zeros(V) + 1
-
-    return rule
+@inlined
+def soft_threshold(w: Any, threshold: Any) -> Any:
+    return w - minimum(maximum(w, -threshold), threshold)
 
 
-def momentum(V: Tile) -> Any:
-    def rule(g: Any, first: Any, second: Any, at: int, step: Any) -> Any:
-        velocity = step[MOMENTUM] * load(V, first, at) + g
-        store(first, at, where(abs(velocity) < _NEGLIGIBLE, 0, velocity))
-        return velocity, zeros(V) + 1 / (1 - step[MOMENTUM])
-
-    return rule
+def sgd(g: Any, first: Any, second: Any, step: Any) -> Any:
+    return g, 1, first, second
 
 
-def adam(V: Tile) -> Any:
-    def rule(g: Any, first: Any, second: Any, at: int, step: Any) -> Any:
-        mean = step[MOMENTUM] * load(V, first, at) + (1 - step[MOMENTUM]) * g
-        square = 0.999 * load(V, second, at) + 0.001 * g * g
-        store(first, at, where(abs(mean) < _NEGLIGIBLE, 0, mean))
-        store(second, at, where(square < _NEGLIGIBLE, 0, square))
-        gain = 1 / (sqrt(square * step[SECOND_DEBIAS]) + 1e-8)
-        return gain * mean * step[FIRST_DEBIAS], gain
-
-    return rule
+def momentum(g: Any, velocity: Any, second: Any, step: Any) -> Any:
+    velocity = step.momentum * velocity + g
+    return velocity, 1 / (1 - step.momentum), velocity, second
 
 
-def update(name: str, dtype: str, lanes: int, sparse: bool) -> Any:
-    """Steps the listed `lines` of W, features if `sparse` and else outputs, and clears their summed gradient dW.
+def adam(g: Any, mean: Any, square: Any, step: Any) -> Any:
+    mean = step.momentum * mean + (1 - step.momentum) * g
+    square = step.second_momentum * square + (1 - step.second_momentum) * g * g
+    gain = 1 / (sqrt(square * step.second_debias) + 1e-8)
+    return gain * mean * step.first_debias, gain, mean, square
+
+
+_MEMORIES = {"sgd": 0, "momentum": 1, "adam": 2}
+
+
+def update(name: str, dtype: str, lanes: int, layout: str) -> Any:
+    """Steps the listed `lines` of W, and resets their summed gradient dW to `step.blank`.
+
+    In the layout "dense" a line is an output. In "sparse" it is a feature, and so it is in "lone", where it has only
+    one output and a vector takes in several lines.
 
     The step is taken as if feature j were (x − shift[j]) · scale[j]. `totals` holds each output's Σ gradient, and
     `drift` collects what the shift moves the intercepts by. The penalty on feature j is multiplied by factor[j].
+    Unless the columns `vary`, all have the scale `step.scale`, no shift and the factor 1.
+    Sparse SGD keeps its weights as loops/lazy.pxi says.
     """
-    V, ONE = Tile(dtype, lanes), Tile(dtype)
-    FEATURE, OUTPUT = (ONE, V) if sparse else (V, ONE)
+    V, ONE, INDEX = Tile(dtype, lanes), Tile(dtype), Tile("int64", rows=lanes)
+    dense, lone = layout == "dense", layout == "lone"
+    OUTPUT = V if layout == "sparse" else ONE
     reals, doubles = pointer(dtype), pointer("float64")
-    rule = inlined(globals()[name](V))
+    rule, memories, owes = inlined(globals()[name]), _MEMORIES[name], name == "sgd" and not dense
+    group = lanes if lone else 1
+
+    @inlined
+    def read(values: Any, at: Any) -> Any:
+        return stack(load(ONE, values, at)) if lone else load(V, values, at)
+
+    @inlined
+    def write(values: Any, at: Any, vector: Any) -> None:
+        store(values, at, unstack(vector) if lone else vector)
+
+    @inlined
+    def of_feature(values: Any, j: Any) -> Any:
+        return read(values, j) if dense or lone else zeros(V) + load(ONE, values, j)
+
+    @inlined
+    def lines_from(lines: Any, i: int, count: int) -> Any:
+        if not lone:
+            return lines[i]
+        if i + lanes <= count:
+            return load(INDEX, lines, i + down(INDEX))
+        return load(INDEX, lines, minimum(i + down(INDEX), count - 1))  # the last is stepped in several lanes alike
 
     @c_function(
-        reals, reals, reals, reals, pointer("int64"), size, size, size, reals, reals, reals, doubles, reals, doubles
-    )
+        reals, reals, reals, reals, pointer("int64"), size, size, size,
+        size, reals, reals, reals, doubles, reals, doubles,
+    )  # fmt: skip
     def update(
         W: Any, dW: Any, first: Any, second: Any, lines: Any, count: int, stride: int, length: int,
-        scale: Any, shift: Any, factor: Any, totals: Any, drift: Any, settings: Any,
+        vary: int, scale: Any, shift: Any, factor: Any, totals: Any, drift: Any, n: Any,
     ) -> None:  # fmt: skip
-        step = (
-            settings[0],
-            settings[1],
-            settings[2],
-            settings[3],
-            settings[4],
-            settings[5],
-            settings[6],
-        )  # in registers
-        for i in range(count):
-            line, moved = lines[i], zeros(V)
-            for place in range(0, length, lanes):
-                at = line * stride + place
-                j, k = (line, place) if sparse else (place, line)
-                w, s, m, f = load(V, W, at), load(FEATURE, scale, j), load(FEATURE, shift, j), load(FEATURE, factor, j)
-                g = (load(V, dW, at) - m * load(OUTPUT, totals, k)) * step[MEAN] + step[L2] * f * w
-                direction, gain = rule(g * s, first, second, at, step)
-                stepped = w - step[RATE] * s * direction
-                threshold = step[RATE] * step[L1] * f * s * s * gain
-                stepped -= minimum(maximum(stepped, -threshold), threshold)
-                store(W, at, stepped)
-                store(dW, at, zeros(V))
-                if sparse:
-                    store(drift, k, load(V, drift, k) + m * (w - stepped))
-                else:
-                    moved += m * (w - stepped)
-            if not sparse:
-                store(drift, line, load(ONE, drift, line) + lane_sums(moved))
+        step = Step(n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], n[10], n[11], n[12])  # in registers
+        for i in range(0, count, group):
+            line, moved = lines_from(lines, i, count), zeros(V)
+            for place in range(0, 1 if lone else length, lanes):
+                at = line if lone else line * stride + place
+                j, k = (place, line) if dense else (line, place)
+                if not (dense or lone):
+                    later = lines[minimum(i + _LEAD, count - 1)] * stride + place
+                    prefetch(W, later)
+                    if memories > 0:
+                        prefetch(first, later)
+                    if memories > 1:
+                        prefetch(second, later)
+                w, g = read(W, at), read(dW, at)
+                s, m, f = zeros(V) + step.scale, zeros(V), zeros(V) + 1
+                if vary:
+                    s, m, f = of_feature(scale, j), of_feature(shift, j), of_feature(factor, j)
+                    g -= m * load(OUTPUT, totals, k)
+                if owes:
+                    w = soft_threshold(w, step.shrink) * step.carry
+                g = (g * step.mean + step.l2 * f * w) * s
+                direction, gain, mean, square = rule(
+                    g, read(first, at) if memories > 0 else g, read(second, at) if memories > 1 else g, step
+                )
+                stepped = w - step.rate * s * direction
+                if step.l1:
+                    stepped = soft_threshold(stepped, step.rate * step.l1 * f * s * s * gain)
+                write(W, at, where(stepped == 0, 0, stepped + copysign(step.next_shrink, stepped)) if owes else stepped)
+                write(dW, at, copysign(zeros(V), step.blank))
+                if memories > 0:
+                    write(first, at, where(abs(mean) < _NEGLIGIBLE, 0, mean))
+                if memories > 1:
+                    write(second, at, where(square < _NEGLIGIBLE, 0, square))
+                if vary:
+                    if dense or lone:
+                        moved += m * (w - stepped)
+                    else:
+                        store(drift, k, load(V, drift, k) + m * (w - stepped))
+            if vary and (dense or lone):
+                output = line if dense else 0
+                moved = where(along(V) < count - i, moved, 0) if lone else moved
+                store(drift, output, load(ONE, drift, output) + lane_sums(moved))
 
     return update

@@ -178,6 +178,13 @@ def sqrt(_: Any, a: Any) -> Any:
     return a(a), _cellwise(lambda builder, _, a: _call(builder, "sqrt", a.type, a))
 
 
+@intrinsic
+def copysign(_: Any, size: Any, sign: Any) -> Any:
+    return _broadcast((size, sign))(size, sign), _cellwise(
+        lambda builder, _, a, b: _call(builder, "copysign", a.type, a, b)
+    )
+
+
 def polynomial(coefficients: Sequence[float]) -> Any:
     """The function x → Σ coefficients[i] xⁱ."""
 
@@ -257,6 +264,19 @@ def _convert(builder: Any, value: ir.Value, target: ir.Type) -> ir.Value:
     return (builder.fpext if isinstance(element, ir.DoubleType) else builder.fptrunc)(value, target)
 
 
+@intrinsic
+def widen(_: Any, tile: Any) -> Any:
+    """The same numbers in float64."""
+
+    def generate(context: Any, builder: Any, call: Any, values: Any) -> ir.Value:
+        cell = context.get_value_type(call.return_type).element
+        return cgutils.pack_array(
+            builder, [_convert(builder, v, cell) for v in cgutils.unpack_tuple(builder, values[0])]
+        )
+
+    return tile.of("float64")(tile), generate
+
+
 def _loading(tile: Any, pointer: Any, at: Any, *count: Any) -> Any:
     shape = _broadcast((at, Tile(tile.instance_type.dtype, tile.instance_type.lanes)))
 
@@ -288,6 +308,18 @@ def load(_: Any, tile: Any, pointer: Any, at: Any) -> Any:
 def load_first(_: Any, tile: Any, pointer: Any, at: Any, count: Any) -> Any:
     """As `load`, but lanes from `count` on are zero, and their memory is not touched. One lane is always read."""
     return _loading(tile, pointer, at, count)
+
+
+@intrinsic
+def is_negative_zero(_: Any, pointer: Any, at: Any) -> Any:
+    """1 or 0."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
+        bits = ir.IntType(pointer.dtype.bitwidth)
+        found = builder.load(builder.bitcast(builder.gep(values[0], [values[1]]), bits.as_pointer()))
+        return builder.zext(builder.icmp_signed("==", found, bits(-1 << bits.width - 1)), ir.IntType(64))
+
+    return types.int64(pointer, at), generate
 
 
 @intrinsic

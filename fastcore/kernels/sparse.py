@@ -8,25 +8,52 @@ from typing import Any
 
 from numba import int64
 
-from .jit import c_function, pointer, product, size
-from .simd import Tile, across, column_sums, down, load, minimum, prefetch, stack, store, unstack, zeros
+from .jit import c_function, inlined, pointer, product, size
+from .rules import soft_threshold
+from .simd import (
+    Tile,
+    across,
+    column_sums,
+    copysign,
+    down,
+    is_negative_zero,
+    load,
+    minimum,
+    prefetch,
+    stack,
+    store,
+    unstack,
+    widen,
+    zeros,
+)
 
 _LEAD = 2  # rows between a prefetch and its use
 _W_LEAD = 16  # entries
 _INDEX = Tile("int64")
 
 
-def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool) -> Any:
-    """scores = scale · (X[rows] W)ᵀ + bias, for `width` vectors of outputs at a time."""
+def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool, shrinking: str = "none") -> Any:
+    """scores = scale · (X[rows] W)ᵀ + bias, for `width` vectors of outputs at a time.
+
+    `shrinking` says which weights are read through the soft threshold `shrink`: "none", "all", or "some", which are
+    those of the features whose `owing` is 1.
+    """
     # Each addition waits for the one before it, so a narrow tile sums several entries side by side.
     height = 8 if lanes == 1 else max(1, 4 // width)
     SUMS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes, 1, width), Tile(dtype)
     LANES = Tile("int64", rows=lanes)
+    shrinks, exempts = shrinking != "none", shrinking == "some"
+
+    @inlined
+    def term(x: Any, j: Any, w: Any, owing: Any, shrink: float) -> Any:
+        if shrinks:
+            w = soft_threshold(w, load(ONE, owing, j) * shrink if exempts else shrink)
+        return (x * x if squared else x) * w
 
     @product(stored, index, dtype)
     def forward(
-        X: Any, indices: Any, starts: Any, _shift: Any, _stride: int, _features: int, rows: Any, count: int, known: int,
-        W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, _decay: float,
+        X: Any, indices: Any, starts: Any, owing: Any, _stride: int, _features: int, rows: Any, count: int, known: int,
+        W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, shrink: float,
     ) -> None:  # fmt: skip
         if lanes == 1:
             w_stride = 1
@@ -46,11 +73,11 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
                         soon = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
                         prefetch(W, soon * w_stride + output)
                     x, j = load(ONE, X, at + down(SUMS)), load(_INDEX, indices, at + down(SUMS))
-                    sums += (x * x if squared else x) * load(V, W, j * w_stride + output)
+                    sums += term(x, j, load(V, W, j * w_stride + output), owing, shrink)
                 z = column_sums(sums)
                 for at in range(whole, stop):
-                    last = load(ONE, X, at)
-                    z += (last * last if squared else last) * load(V, W, indices[at] * w_stride + output)
+                    last = indices[at]
+                    z += term(load(ONE, X, at), last, load(V, W, last * w_stride + output), owing, shrink)
                 store(scores, (output + down(LANES)) * z_stride + i, unstack(z * scale + load(V, bias, output)))
             for at in range(later + whole, starts[coming + 1] + 15, 16):  # the rest of a row that is longer than this
                 prefetch(X, at)
@@ -59,25 +86,54 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
     return forward
 
 
-def backward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool) -> Any:
-    """W += scale · (G X[rows])ᵀ. There is no decay: it would cost in proportion to the features."""
-    V, ONE, LANES = Tile(dtype, lanes, 1, width), Tile(dtype), Tile("int64", rows=lanes)
+def backward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool, also: str = "") -> Any:
+    """W += scale · (G X[rows])ᵀ. There is no decay: it would cost in proportion to the features.
 
-    @product(stored, index, dtype)
+    For minibatch steps, whose bookkeeping loops/lazy.pxi explains, it can `also`
+    - "shrink": read and write W through the soft threshold `amount`;
+    - "average": take `amount` times each change from `ledger`, which is laid out as W is;
+    - "list": append to `ledger`, whose first entry is its length, each feature whose first weight was −0.
+    """
+    V, ONE, LANES = Tile(dtype, lanes, 1, width), Tile(dtype), Tile("int64", rows=lanes)
+    SUMS = V.of("float64")
+    shrinks, averages, lists = also == "shrink", also == "average", also == "list"
+
+    @product(stored, index, dtype, "int64" if lists else "float64")
     def backward(
         X: Any, indices: Any, starts: Any, _shift: Any, _stride: int, _features: int,
         rows: Any, count: int, _known: int,
-        W: Any, w_stride: int, outputs: int, G: Any, g_stride: int, scale: float, _bias: Any, _decay: float,
+        W: Any, w_stride: int, outputs: int, G: Any, g_stride: int, scale: float, ledger: Any, amount: float,
     ) -> None:  # fmt: skip
         if lanes == 1:
-            w_stride = 1
+            w_stride = outputs = 1
+        listed = ledger[0] if lists else 0
         for i in range(count):
+            start, stop = int64(starts[rows[i]]), int64(starts[rows[i] + 1])
             for k in range(0, outputs, width * lanes):
                 output = k + across(V) * lanes
                 g = stack(load(ONE, G, (output + down(LANES)) * g_stride + i)) * scale
-                for at in range(int64(starts[rows[i]]), int64(starts[rows[i] + 1])):
-                    x, place = load(ONE, X, at), indices[at] * w_stride + output
-                    store(W, place, load(V, W, place) + (x * x if squared else x) * g)
+                for at in range(start, stop):
+                    x, j = load(ONE, X, at), int64(indices[at])
+                    place = j * w_stride + output
+                    if lanes > 1 and (lists or averages):  # these lines are not in the cache from the forward pass
+                        soon = indices[minimum(at + _W_LEAD, stop - 1)] * w_stride + output
+                        if lists:
+                            prefetch(W, soon)
+                        else:
+                            prefetch(ledger, soon)
+                    old = load(V, W, place)
+                    new = (soft_threshold(old, amount) if shrinks else old) + (x * x if squared else x) * g
+                    if shrinks:
+                        new += copysign(amount, new)
+                    if averages:
+                        store(ledger, place, load(SUMS, ledger, place) + widen(old - new) * amount)
+                    if lists:
+                        ledger[listed + 1] = j
+                        listed += is_negative_zero(W, j * w_stride)  # no branch: it could not be predicted
+                        new += 0  # never −0
+                    store(W, place, new)
+        if lists:
+            ledger[0] = listed
 
     return backward
 

@@ -137,7 +137,7 @@ cdef class Epochs:
             for k in range(W.outputs):
                 w = get(self.stepper.weights, k * W.output_stride + j * W.feature_stride, W.width)
                 line += step.l1 * fabs(w) + 0.5 * step.l2 * w * w
-            total += line if self.stepper.fused else line * get(self.stepper.factor, j, W.width)
+            total += line if self.stepper.factor == NULL else line * get(self.stepper.factor, j, W.width)
         return total
 
     cdef void publish(self) noexcept nogil:

@@ -35,11 +35,14 @@ cdef void cut_part(void* context, int64_t part, int thread) noexcept nogil:
         cut_rows(job, <int64_t*>job.X.indices, <int64_t*>job.starts, first, last)
 
 
-cdef char* halved_starts(X, Arena arena, Crew* crew) except? NULL:
+cdef int64_t middle_feature(X) except -1:
+    return int(np.median(X.indices[: X.nnz : X.nnz // 512 | 1]))
+
+
+cdef char* halved_starts(X, int64_t middle, Arena arena, Crew* crew) except? NULL:
     """The cut matrix's row starts, or NULL if some row's indices are out of order at the cut."""
     cdef Halving job
-    job.X, job.failed = matrix_of(X), False
-    job.middle = int(np.median(X.indices[: X.nnz : X.nnz // 512 | 1]))
+    job.X, job.middle, job.failed = matrix_of(X), middle, False
     job.parts = min(1 + X.nnz // INTAKE_ENTRIES, 4096)
     job.starts = arena.take((2 * job.X.rows + 2) * job.X.index_width)
     with nogil:

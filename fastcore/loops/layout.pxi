@@ -18,7 +18,7 @@ ctypedef int (*Pack)(
 ctypedef int (*Gram)(Outcome*, Outcome*, const char*, int64_t, int64_t, int64_t, Reals) noexcept nogil
 ctypedef int (*Update)(
     Outcome*, Outcome*, Reals, Reals, Reals, Reals, const int64_t*, int64_t, int64_t, int64_t,
-    const char*, const char*, const char*, const double*, Reals, const void*,
+    int64_t, const char*, const char*, const char*, const double*, Reals, const void*,
 ) noexcept nogil
 
 

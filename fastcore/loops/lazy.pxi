@@ -1,12 +1,20 @@
-# A sparse step visits only its batch's features. What the others missed, the penalty's shrinking and their share of
-# the average, is made up in closed form when they are next needed. Between steps s and t an idle weight goes to
+# A sparse step visits only its batch's features, and the penalty that all weights owe is kept as two running numbers.
+# Between settlements, the stored u stands for the weight
 #
-#     |w_t| = decay[t] · max(0, |w_s| / decay[s] − (shrink[t] − shrink[s]))
+#     w = decay · sign(u) · max(0, |u| − shrink)
+#
+# The average is owed too. Let F(u) be the sum of those w over the averaged steps so far. Whoever changes a u adds
+# F(old) − F(new) to its sum, and the settlement adds F(u). Without L1, F(u) is u · Σ decay.
 
 cdef double LEAST_DECAY = 1e-4  # below it the differences of the running sums lose digits
 
+cdef enum:
+    SHORTEST_BACKLOG = 1024  # steps. The longer it is, the more of u's digits go to `shrink`
+    SETTLED_AT_ONCE = 1 << 17  # weights
+
+
 cdef struct Tick:
-    double decay, inverse  # the product of all decays so far, and 1 over it
+    double decay  # the product of all decays so far
     double shrink  # Σ threshold / decay
     double decays, shrinks  # Σ decay and Σ decay · shrink, over the steps that count in the average
 
@@ -14,129 +22,125 @@ cdef struct Tick:
 cdef class Backlog:
     cdef Arena arena
     cdef Shape W
-    cdef int64_t features, time, capacity
-    cdef Tick* ticks
-    cdef int32_t* current  # for each feature, the step that it is up to date with
-    cdef int32_t* since
-    cdef int64_t* touched
-    cdef int64_t count  # of `touched`
+    cdef int64_t features, time, capacity, parts
+    cdef Tick now
+    cdef Tick* ticks  # all since the settlement, where the average must know when a weight reached zero
     cdef Reals weights
     cdef double* summed  # NULL without averaging
+    cdef const char* owing  # 0 for a feature that pays its own penalty in every step, else 1. NULL if none does
+    cdef double extra_decay
 
-    cdef int prepare(self, const Layout* layout, Reals weights, double* summed, int64_t steps) except -1:
+    cdef int prepare(
+        self, const Layout* layout, Reals weights, double* summed, const char* owing, int64_t batch_size, bint shrinks
+    ) except -1:
         self.arena, self.W, self.features = Arena(), layout.W, layout.X.features
-        self.weights, self.summed, self.capacity = weights, summed, min(steps, 1 << 20)
-        self.ticks = <Tick*>self.arena.take((self.capacity + 1) * sizeof(Tick))
-        self.ticks[0].decay = self.ticks[0].inverse = 1
-        self.current = <int32_t*>self.arena.take(self.features * sizeof(int32_t))
-        self.since = <int32_t*>self.arena.take((self.features + 1) * sizeof(int32_t))
-        self.touched = <int64_t*>self.arena.take((self.features + 1) * sizeof(int64_t))
+        self.weights, self.summed, self.owing, self.now = weights, summed, owing, Tick(1, 0, 0, 0)
+        self.parts, self.capacity = min(1 + self.W.bias // SETTLED_AT_ONCE, 4096), -1
+        if shrinks:  # long enough that settling costs less than the steps
+            self.capacity = SHORTEST_BACKLOG + <int64_t>(self.features / (batch_size * layout.X.row_entries + 8))
+            if summed != NULL:
+                self.ticks = <Tick*>self.arena.take((self.capacity + 1) * sizeof(Tick))
         return 0
 
-    cdef void visit(
-        self, const Matrix* X, const int64_t* rows, int64_t count, const int64_t* always, int64_t always_count
-    ) noexcept nogil:
-        """Lists the features of these rows and those in `always`, and brings them up to date."""
-        cdef int64_t i, j, at, listed = 0
-        cdef int32_t last, coming = <int32_t>self.time + 1
-        cdef int32_t* current = self.current
-        cdef int32_t* since = self.since
-        cdef int64_t* touched = self.touched
-        for i in range(always_count):
-            touched[listed], since[listed], current[always[i]] = always[i], current[always[i]], coming
-            listed += 1
-        for i in range(count):
-            for at in range(row_start(X, rows[i]), row_start(X, rows[i] + 1)):
-                j = index_at(X.indices, at, X.index_width)
-                last = current[j]
-                touched[listed], since[listed], current[j] = j, last, coming
-                listed += last != coming  # no branch: it could not be predicted
-        self.count = listed
-        self.catch_up()
+    cdef inline double owe_decay(self, Crew* crew, double decay) except 0 nogil:
+        """Starts a step. Returns the decay that is owed: 1 if it was too strong, and has been applied."""
+        if self.time == self.capacity or self.now.decay * decay < LEAST_DECAY:
+            self.settle(crew, decay)
+            return 1
+        self.now.decay *= decay
+        return decay
 
-    cdef void catch_up(self) noexcept nogil:
-        """Brings the listed features up to date."""
-        cdef Tick* tick = self.ticks + self.time
-        if tick.decay == 1 and tick.shrink == 0 and tick.decays == 0:
-            return
-        if self.W.width == 4:
-            catch_up(self, <float*>self.weights)
-        else:
-            catch_up(self, <double*>self.weights)
-
-    cdef void record(self, double decay, double threshold, bint averaged) noexcept nogil:
-        """Notes a step that the listed features have taken, and that the rest now owe."""
-        cdef Tick* tick = self.ticks + self.time + 1
-        cdef int64_t i, at
-        cdef Shape W = self.W
-        cdef double* summed = self.summed
-        cdef Reals weights = self.weights
-        for i in range(self.count if averaged else 0):
-            for at in range(self.touched[i] * W.stride, self.touched[i] * W.stride + W.outputs):
-                summed[at] += get(weights, at, W.width)
-        tick[0] = self.ticks[self.time]
-        tick.decay *= decay
-        tick.inverse = 1 / tick.decay
-        tick.shrink += threshold * tick.inverse
-        tick.decays += averaged * tick.decay
-        tick.shrinks += averaged * tick.decay * tick.shrink
+    cdef inline void owe_threshold(self, double threshold, bint averaged) noexcept nogil:
+        """Ends the step."""
+        if threshold:
+            self.now.shrink += threshold / self.now.decay
+        if averaged:
+            self.now.decays += self.now.decay
+            self.now.shrinks += self.now.decay * self.now.shrink
         self.time += 1
-        if self.time == self.capacity or tick.decay < LEAST_DECAY:
-            self.settle()
+        if self.ticks != NULL:
+            self.ticks[self.time] = self.now
 
-    cdef void visit_all(self) noexcept nogil:
-        """For a step whose decay is too strong to be owed."""
-        cdef int64_t j
-        self.settle()
-        for j in range(self.features):
-            self.touched[j], self.current[j] = j, 1
-        self.count = self.features
-
-    cdef void settle(self) noexcept nogil:
-        cdef int64_t j
-        for j in range(self.features if self.time else 0):
-            self.touched[j], self.since[j], self.current[j] = j, self.current[j], 0
-        self.count = self.features
-        self.catch_up()
-        self.time = 0
-
-
-cdef void catch_up(Backlog backlog, floating* weights) noexcept nogil:
-    cdef const Tick* ticks = backlog.ticks
-    cdef const Tick* then
-    cdef Tick present = ticks[backlog.time]
-    cdef int64_t i, k, outputs = backlog.W.outputs, stride = backlog.W.stride
-    cdef floating* line
-    cdef double* summed
-    cdef floating w, decay, threshold
-    cdef double share
-    for i in range(backlog.count):
-        then, line = ticks + backlog.since[i], weights + backlog.touched[i] * stride
-        if backlog.summed != NULL:
-            summed = backlog.summed + backlog.touched[i] * stride
-            share = (present.decays - then.decays) * then.inverse
-            if present.shrink == 0:
-                for k in range(outputs):
-                    summed[k] += share * line[k]
+    cdef void credit(self, const int64_t* features, int64_t count, double sign) noexcept nogil:
+        """Adds sign · F(u) to these features' sums."""
+        cdef int64_t i
+        for i in range(count if self.now.decays else 0):
+            if self.W.width == 4:
+                credit_line(self, <float*>self.weights, features[i], sign)
             else:
-                for k in range(outputs):
-                    summed[k] += idle_sum(line[k], ticks, backlog.since[i], backlog.time)
-        decay, threshold = present.decay * then.inverse, present.decay * (present.shrink - then.shrink)
-        for k in range(outputs):
-            w = line[k] * decay
-            line[k] = w - min(max(w, -threshold), threshold)
+                credit_line(self, <double*>self.weights, features[i], sign)
 
-
-cdef inline double idle_sum(double w, const Tick* ticks, int64_t since, int64_t time) noexcept nogil:
-    """The sum of the values that w took while idle."""
-    cdef const Tick* then = ticks + since
-    cdef double reach = fabs(w) * then.inverse + then.shrink
-    cdef int64_t middle, alive = time, dead = time
-    if w == 0:
+    cdef int settle(self, Crew* crew, double extra_decay) except -1 nogil:
+        """Turns each u into its weight, times `extra_decay` if it owes."""
+        cdef Crew uninterrupted = Crew(crew.threads, INFINITY)
+        if self.now.decay != 1 or self.now.shrink or self.now.decays or extra_decay != 1:
+            self.extra_decay = extra_decay
+            share(&uninterrupted, settle_part, <void*>self, self.parts)
+        self.now, self.time = Tick(1, 0, 0, 0), 0
         return 0
-    if ticks[alive].shrink > reach:  # find the last step before it became zero
-        alive = since
-        while dead - alive > 1:
-            middle = (alive + dead) // 2
-            alive, dead = (alive, middle) if ticks[middle].shrink > reach else (middle, dead)
-    return copysign(reach * (ticks[alive].decays - then.decays) - (ticks[alive].shrinks - then.shrinks), w)
+
+
+cdef void settle_part(void* backlog, int64_t part, int thread) noexcept nogil:
+    cdef int64_t features = (<Backlog>backlog).features, parts = (<Backlog>backlog).parts
+    cdef int64_t first = features * part // parts, last = features * (part + 1) // parts
+    if (<Backlog>backlog).W.width == 4:
+        settle_lines(<Backlog>backlog, <float*>(<Backlog>backlog).weights, first, last)
+    else:
+        settle_lines(<Backlog>backlog, <double*>(<Backlog>backlog).weights, first, last)
+
+
+cdef void settle_lines(Backlog backlog, floating* weights, int64_t first, int64_t last) noexcept nogil:
+    cdef int64_t j, stride = backlog.W.stride
+    cdef Tick now = backlog.now
+    cdef double decay = now.decay * backlog.extra_decay
+    for j in range(first, last if now.decays else first):
+        credit_line(backlog, weights, j, 1)
+    if backlog.owing == NULL:
+        penalise(weights + first * stride, (last - first) * stride, decay, now.shrink)
+        return
+    for j in range(first, last):
+        if (<floating*>backlog.owing)[j]:
+            penalise(weights + j * stride, stride, decay, now.shrink)
+        else:
+            penalise(weights + j * stride, stride, now.decay, 0)
+
+
+cdef inline void penalise(floating* weights, int64_t count, double decay, double shrink) noexcept nogil:
+    cdef int64_t i
+    # A float32 can't hold a decay near 1, but it holds the part that is lost.
+    cdef floating lost = 1 - decay, kept = decay, limit = shrink
+    if shrink:
+        for i in range(count):
+            weights[i] -= min(max(weights[i], -limit), limit)
+    if decay < 0.5:
+        for i in range(count):
+            weights[i] *= kept
+    elif decay != 1:
+        for i in range(count):
+            weights[i] -= lost * weights[i]
+
+
+cdef inline void credit_line(Backlog backlog, const floating* weights, int64_t j, double sign) noexcept nogil:
+    cdef int64_t k, start = j * backlog.W.stride, stop = start + backlog.W.outputs
+    cdef double* summed = backlog.summed
+    cdef double share = sign * backlog.now.decays
+    if backlog.ticks == NULL or (backlog.owing != NULL and not (<floating*>backlog.owing)[j]):
+        for k in range(start, stop):
+            summed[k] += share * weights[k]
+    else:
+        for k in range(start, stop):
+            if weights[k]:
+                summed[k] += sign * shrinking_sum(weights[k], backlog.ticks, backlog.time)
+
+
+cdef inline double shrinking_sum(double u, const Tick* ticks, int64_t time) noexcept nogil:
+    """F(u) under L1."""
+    cdef const Tick* alive = ticks + time
+    cdef int64_t half
+    if alive.shrink > fabs(u):  # find the last step before it became zero
+        alive = ticks
+        while time > 1:
+            half = time >> 1
+            alive += half if alive[half].shrink <= fabs(u) else 0
+            time -= half
+    return u * alive.decays - copysign(alive.shrinks, u)

@@ -12,15 +12,23 @@ cdef enum:
 
 cdef double SLICE_WORK = 6e4  # the least worth a thread, in multiplications
 
+cdef double SECOND_MOMENTUM = 0.999  # Adam's β₂
+
 
 cdef struct Step:
     # What the update kernel reads, as an array of doubles.
-    double rate, mean, l2, l1, momentum, first_debias, second_debias
+    double rate, mean, l2, l1, momentum, second_momentum, first_debias, second_debias
+    double scale  # that all features but the adjusted share
+    double carry, shrink, next_shrink  # for sparse SGD: it multiplies the weights by the first, and see `Backlog`
+    double blank  # what it leaves in dW. A sparse backward kernel lists the features where it finds −0
 
 
 cdef struct Slice:
     Layout layout
-    int64_t first, last  # features of a dense X. A sparse slice has row starts of its own instead.
+    int64_t first, last  # features of a dense X. A sparse slice has row starts of its own instead, and:
+    int64_t* listed  # a count, then that many features of the batch
+    const int64_t* adjusted  # its features with a scale, shift or penalty of their own, which every step visits
+    int64_t adjusted_count
 
 
 cdef class Stepper:
@@ -33,16 +41,13 @@ cdef class Stepper:
     cdef LossKernel loss
     cdef Update update
     cdef Sweep sweep  # None unless batches are large
-    cdef Backlog backlog  # None unless X is sparse and the rule is not fused
+    cdef Backlog backlog  # None unless X is sparse
     cdef int64_t batch_size, window, steps, seen, averaged, average_from
-    cdef bint fused, sparse, large, fit_intercept, penalises_idle, debiases
+    cdef bint fused, sparse, large, fit_intercept, penalises_idle, debiases, has_factors
     cdef Step step
-    cdef double common_rate  # the square of the scale that all features but those in `adjusted` share
-    cdef const int64_t* adjusted
-    cdef int64_t adjusted_count
     cdef Reals weights, dW, first, second, scale, shift, factor
     cdef double* summed
-    cdef double owed_decay  # the fused sparse step keeps W / owed_decay
+    cdef double owed_decay  # of this step, if it is sparse
     cdef Block block
     cdef double* sums
     cdef Slice whole
@@ -63,14 +68,14 @@ cdef class Stepper:
         self.average_from, self.fit_intercept = settings.average_from, settings.fit_intercept
         self.step.l2, self.step.l1, self.step.momentum = settings.l2, settings.l1, settings.momentum
         self.penalises_idle, self.debiases = settings.rule == "sgd", settings.rule == "adam"
-        self.weights, self.summed, self.owed_decay = address(trainer.weights), <double*>address(trainer.summed), 1
-        self.common_rate = columns.common_scale**2
+        self.step.second_momentum, self.step.scale, self.step.carry = SECOND_MOMENTUM, columns.common_scale, 1
+        self.weights, self.summed = address(trainer.weights), <double*>address(trainer.summed)
         loss = plan.loss(trainer.loss.name, soft=self.examples.soft != NULL)
         self.forward, self.backward = <Product><uintptr_t>plan.forward, <Product><uintptr_t>plan.backward
         self.loss = <LossKernel><uintptr_t>loss
 
         cdef Shape* W = &self.layout.W
-        self.cut(data.X, threads)
+        self.cut(data.X, columns.adjusted, threads)
         if self.large:
             self.sweep = Sweep(data, plan, loss, threads, span=self.batch_size)
             self.window, self.sums = self.batch_size, self.sweep.sums
@@ -86,6 +91,8 @@ cdef class Stepper:
             self.slice_scores = self.arena.take(self.slices * W.padded_outputs * self.block.stride * W.width)
         if not self.fused:
             self.prepare_update(trainer)
+        if self.sparse:
+            self.prepare_backlog(plan, address(columns.owing))
 
     cdef int prepare_update(self, trainer) except -1:
         cdef int64_t k
@@ -93,29 +100,48 @@ cdef class Stepper:
         self.dW, self.first, self.second = address(trainer.gradient), address(trainer.first), address(trainer.second)
         columns = trainer.columns
         self.scale, self.shift, self.factor = address(columns.scale), address(columns.shift), address(columns.factor)
-        self.adjusted, self.adjusted_count = <int64_t*>address(columns.adjusted), len(columns.adjusted)
+        self.has_factors = trainer.settings.factor is not None and not self.penalises_idle
         self.numbers = <int64_t*>self.arena.take(self.layout.W.outputs * sizeof(int64_t))
         for k in range(self.layout.W.outputs):
             self.numbers[k] = k
-        if self.sparse:
-            self.backlog = Backlog()
-            self.backlog.prepare(&self.layout, self.weights, self.summed, self.examples.count // self.batch_size + 1)
         return 0
 
-    cdef int cut(self, X, int threads) except -1:
+    cdef int prepare_backlog(self, plan, const char* owing) except -1:
+        cdef bint shrinks = self.penalises_idle and self.step.l1 != 0
+        cdef int64_t part, most = min(self.layout.X.features, row_start(&self.layout.X, self.layout.X.rows))
+        self.backlog = Backlog()
+        self.backlog.prepare(&self.layout, self.weights, self.summed, owing, self.batch_size, shrinks)
+        if shrinks:
+            self.forward = <Product><uintptr_t>plan.sparse_product("forward", False, "some" if owing else "all")
+        if shrinks or self.summed != NULL or not self.fused:
+            also = "list" if not self.fused else "shrink" if shrinks else "average"
+            self.backward = <Product><uintptr_t>plan.sparse_product("backward", False, also)
+        for part in range(self.slices):
+            self.parts[part].layout.shift = owing
+            if not self.fused:
+                self.parts[part].listed = <int64_t*>self.arena.take((most + 2) * sizeof(int64_t))
+        return 0
+
+    cdef int cut(self, X, adjusted, int threads) except -1:
         cdef int64_t part, features = self.layout.X.features, outputs = self.layout.W.outputs, rows = self.batch_size
         cdef double worthwhile = rows * row_work(&self.layout) / SLICE_WORK
         cdef char* halves = NULL
-        self.whole = self.parts[0] = Slice(self.layout, 0, features)
+        self.whole = self.parts[0] = Slice(self.layout, 0, features, NULL, <int64_t*>address(adjusted), len(adjusted))
         self.slices = 1
-        self.crew = hire(threads if worthwhile >= 0.5 else 1)
+        if self.sparse and not self.fused:
+            worthwhile *= 2
+        self.crew = hire(threads if worthwhile >= 0.5 or self.layout.W.bias >= SETTLED_AT_ONCE else 1)
         if self.sparse:
-            if self.fused and worthwhile >= 0.5 and self.layout.X.row_entries >= 32 and self.examples.count >= 1024:
-                halves = halved_starts(X, self.arena, &self.crew)
+            if worthwhile >= 0.5 and self.layout.X.row_entries >= 32 and self.examples.count >= 1024:
+                middle = middle_feature(X)
+                halves = halved_starts(X, middle, self.arena, &self.crew)
             if halves != NULL:
                 self.slices, self.parts[1] = 2, self.whole
                 for part in range(2):
                     self.parts[part].layout.X.starts = halves + part * self.layout.X.index_width
+                self.parts[0].adjusted_count = adjusted.searchsorted(middle)
+                self.parts[1].adjusted += self.parts[0].adjusted_count
+                self.parts[1].adjusted_count -= self.parts[0].adjusted_count
         elif not self.large and features >= 32:
             while 2 * self.slices <= min(max(features // 384, 2), MOST_SLICES, worthwhile):
                 self.slices *= 2
@@ -130,10 +156,11 @@ cdef class Stepper:
     cdef inline void score(self, const Slice* part, int64_t row, int64_t count, Reals scores) noexcept nogil:
         """What a slice adds to the scores of some of the batch's rows. The one that fills the block's adds the bias."""
         cdef Shape* W = &self.layout.W
+        cdef Tick owed = self.backlog.now if self.sparse else Tick(1, 0, 0, 0)
         multiply(
             self.forward, &part.layout, part.first, part.last, self.block.rows + self.offset + row, count,
-            self.block.known - self.offset - row, self.weights, scores + row * W.width, self.block.stride,
-            self.owed_decay, self.weights + W.bias * W.width if scores == self.block.scores else self.nothing, 1,
+            self.block.known - self.offset - row, self.weights, scores + row * W.width, self.block.stride, owed.decay,
+            self.weights + W.bias * W.width if scores == self.block.scores else self.nothing, owed.shrink,
         )
 
     cdef inline void judge(self, int64_t row, int64_t count, double* sums) noexcept nogil:
@@ -164,7 +191,7 @@ cdef class Stepper:
                     self.sums[k] += self.sums[part * self.sums_stride + k]
             return 0
         if self.slices == 1:
-            self.score(&self.whole, 0, self.count, self.block.scores)
+            self.score(&self.parts[0], 0, self.count, self.block.scores)
         else:
             share(&self.crew, forward_slice, <void*>self, self.slices)
             self.add_slices()
@@ -186,36 +213,74 @@ cdef class Stepper:
                     for i in range(k * stride, k * stride + count):
                         (<double*>scores)[i] += (<double*>more)[i]
 
-    cdef inline void backward_slice(self, int64_t part) noexcept nogil:
-        cdef Block* block = &self.block
-        cdef Slice* own = &self.parts[part]
-        cdef double scale = 1, decay = 1
-        if self.fused:
-            scale = -self.step.rate * self.common_rate * self.step.mean
-            if self.sparse:
-                scale /= self.owed_decay
-            else:
-                decay = self.decay()
-        add_products(
-            self.backward, &own.layout, own.first, own.last, block.rows + self.offset, self.count,
-            self.weights if self.fused else self.dW, block.scores, block.stride, scale, decay,
-        )
-        if not self.fused:
-            self.update_slice(part)
+    cdef inline double pace(self) noexcept nogil:
+        """The rate of a plain SGD step, for all features but the adjusted."""
+        return self.step.rate * self.step.scale * self.step.scale
 
     cdef inline double decay(self) noexcept nogil:
-        return 1 - self.step.rate * self.common_rate * self.step.l2
+        return 1 - self.pace() * self.step.l2 if self.penalises_idle else 1
 
-    cdef void update_slice(self, int64_t part) noexcept nogil:
-        cdef int64_t first = self.parts[part].first
-        cdef Reals drift = self.drift + part * self.drift_stride
+    cdef inline double push(self) noexcept nogil:
+        """A fused step is W = decay · W + push · Σ gradient."""
+        return -self.pace() * self.step.mean
+
+    cdef inline void backward_slice(self, int64_t part) noexcept nogil:
+        cdef Slice* own = &self.parts[part]
         if self.sparse:
-            self.update_lines(0, 0, self.backlog.touched, self.backlog.count, self.layout.W.outputs, drift)
-        else:
-            self.update_lines(first, first, self.numbers, self.layout.W.outputs, self.parts[part].last - first, drift)
+            self.scatter(part)
+            return
+        add_products(
+            self.backward, &own.layout, own.first, own.last, self.block.rows + self.offset, self.count,
+            self.weights if self.fused else self.dW, self.block.scores, self.block.stride,
+            self.push() if self.fused else 1, self.decay() if self.fused else 1,
+        )
+        if not self.fused:
+            self.update_dense(part)
+
+    cdef inline void scatter(self, int64_t part) noexcept nogil:
+        cdef Slice* own = &self.parts[part]
+        cdef Tick* owed = &self.backlog.now
+        if not self.fused:
+            own.listed[0] = 0
+        multiply(
+            self.backward, &own.layout, 0, own.last, self.block.rows + self.offset, self.count,
+            self.block.known - self.offset, self.weights if self.fused else self.dW, self.block.scores,
+            self.block.stride, self.push() / owed.decay if self.fused else 1,
+            <char*>self.summed if self.fused else <char*>own.listed, owed.shrink if self.step.l1 else owed.decays,
+        )
+        if not self.fused:
+            self.update_sparse(own, self.drift + part * self.drift_stride)
+
+    cdef void update_dense(self, int64_t part) noexcept nogil:
+        cdef Slice* own = &self.parts[part]
+        self.update_lines(
+            &self.step, own.first, own.first, self.numbers, self.layout.W.outputs, own.last - own.first,
+            self.scale != NULL, self.drift + part * self.drift_stride,
+        )
+
+    cdef void update_sparse(self, const Slice* own, Reals drift) noexcept nogil:
+        """Steps in the backlog's units. The listed features owe its decay, and the adjusted undo it."""
+        cdef Tick owed = self.backlog.now
+        cdef Step listed = self.step, adjusted = self.step
+        listed.blank = -0.0
+        if self.penalises_idle:
+            listed.rate = adjusted.rate = self.step.rate / owed.decay
+            listed.l2, listed.shrink = 0, owed.shrink
+            listed.next_shrink = owed.shrink + self.pace() * self.step.l1 / owed.decay
+            adjusted.l2, adjusted.carry = self.step.l2 * owed.decay, 1 / self.owed_decay
+        self.update_features(&listed, own.listed + 1, own.listed[0], self.has_factors, drift)
+        self.update_features(&adjusted, own.adjusted, own.adjusted_count, True, drift)
+
+    cdef inline void update_features(
+        self, const Step* step, const int64_t* features, int64_t count, bint vary, Reals drift
+    ) noexcept nogil:
+        self.backlog.credit(features, count, 1)
+        self.update_lines(step, 0, 0, features, count, self.layout.W.outputs, vary, drift)
+        self.backlog.credit(features, count, -1)
 
     cdef inline void update_lines(
-        self, int64_t start, int64_t feature, const int64_t* lines, int64_t count, int64_t length, Reals drift
+        self, const Step* step, int64_t start, int64_t feature, const int64_t* lines, int64_t count, int64_t length,
+        bint vary, Reals drift,
     ) noexcept nogil:
         cdef int64_t at = start * self.layout.W.width, j = feature * self.layout.W.width
         cdef Outcome unused
@@ -223,13 +288,14 @@ cdef class Stepper:
             &unused, &unused,
             self.weights + at, self.dW + at, self.first + at, self.second + at,
             lines, count, self.layout.W.stride, length,
-            self.scale + j, self.shift + j, self.factor + j, self.sums + TOTALS, drift, &self.step,
+            vary, self.scale + j, self.shift + j, self.factor + j, self.sums + TOTALS, drift, step,
         )
 
     cdef inline void update_intercepts(self) noexcept nogil:
         cdef Shape W = self.layout.W
         cdef int64_t k, part
         cdef double moved
+        cdef Step plain
         for k in range(W.outputs):
             if self.fused:
                 moved = -self.step.rate * self.step.mean * self.sums[TOTALS + k]
@@ -239,38 +305,20 @@ cdef class Stepper:
                 for part in range(self.slices):
                     moved += get(self.drift + part * self.drift_stride, k, W.width)
                     put(self.drift + part * self.drift_stride, k, 0, W.width)
+                if self.sparse:
+                    moved *= self.backlog.now.decay
             put(self.weights, W.bias + k, get(self.weights, W.bias + k, W.width) + moved, W.width)
         if not self.fused:  # they are one more line, whose columns have no shift, scale or penalty
-            self.update_lines(
-                W.bias, self.layout.X.features if self.sparse else W.stride, self.numbers, 1, W.outputs, self.drift
-            )
-
-    cdef void apply_decay(self) noexcept nogil:
-        cdef int64_t i
-        cdef int width = self.layout.W.width
-        cdef double decay = self.owed_decay
-        cdef Reals weights = self.weights
-        if decay != 1:
-            for i in range(self.layout.W.bias):
-                put(weights, i, get(weights, i, width) * decay, width)
-        self.owed_decay = 1
+            plain = self.step
+            plain.scale, plain.l2, plain.l1 = 1, 0, 0
+            self.update_lines(&plain, W.bias, 0, self.numbers, 1, W.outputs, False, self.drift)
 
     cdef inline int take_cached(self) except -1 nogil:
-        cdef Block* block = &self.block
-        if self.sparse and not self.fused:
-            if self.penalises_idle and self.decay() < LEAST_DECAY:
-                self.backlog.visit_all()
-            else:
-                self.backlog.visit(
-                    &self.layout.X, block.rows + self.offset, self.count, self.adjusted, self.adjusted_count
-                )
         self.find_gradients()
-        if self.fused and self.step.l2 == 0 and self.sums[MAGNITUDE] == 0:
+        if self.sparse:
+            self.owed_decay = self.backlog.owe_decay(&self.crew, self.decay())
+        if self.fused and self.sums[MAGNITUDE] == 0 and (self.sparse or self.step.l2 == 0):
             return 0
-        if self.fused and self.sparse:
-            self.owed_decay *= self.decay()
-            if not LEAST_DECAY < self.owed_decay <= 1:
-                self.apply_decay()
         if self.slices == 1:
             self.backward_slice(0)
         else:
@@ -288,15 +336,15 @@ cdef class Stepper:
     cdef int take_large(self, const int64_t* order, int64_t start) except -1 nogil:
         cdef int64_t i
         cdef int width = self.layout.W.width
-        cdef double decay = self.decay(), scale = self.step.rate * self.common_rate * self.step.mean
+        cdef double decay = self.decay(), push = self.push()
         self.sweep.run(self.weights, order, start, start + self.count)
         for i in range(self.layout.W.bias):
             if self.fused:
-                put(self.weights, i, get(self.weights, i, width) * decay - scale * self.sweep.gradient[i], width)
+                put(self.weights, i, get(self.weights, i, width) * decay + push * self.sweep.gradient[i], width)
             else:
                 put(self.dW, i, self.sweep.gradient[i], width)
         if not self.fused:
-            self.update_slice(0)
+            self.update_dense(0)
         return 0
 
     cdef inline int take(self, const int64_t* order, int64_t start, double rate) except -1 nogil:
@@ -308,7 +356,7 @@ cdef class Stepper:
         self.step.rate, self.step.mean = rate, 1.0 / self.count
         if self.debiases:
             self.step.first_debias = 1 / (1 - pow(self.step.momentum, self.steps))
-            self.step.second_debias = 1 / (1 - pow(0.999, self.steps))
+            self.step.second_debias = 1 / (1 - pow(SECOND_MOMENTUM, self.steps))
         if self.large:
             self.take_large(order, start)
         else:
@@ -324,18 +372,13 @@ cdef class Stepper:
             self.averaged += 1
             for i in range(self.layout.W.bias if self.sparse else 0, self.layout.W.size):
                 self.summed[i] += get(self.weights, i, self.layout.W.width)
-        if self.sparse and not self.fused:
-            if self.penalises_idle and self.decay() >= LEAST_DECAY:
-                self.backlog.record(self.decay(), rate * self.common_rate * self.step.l1, averaged)
-            else:
-                self.backlog.record(1, 0, averaged)
+        if self.sparse:
+            self.backlog.owe_threshold(self.pace() * self.step.l1 if self.penalises_idle else 0, averaged)
         return 0
 
-    cdef void settle(self) noexcept nogil:
+    cdef int settle(self) except -1 nogil:
         """Brings every weight up to date."""
-        self.apply_decay()
-        if self.sparse and not self.fused:
-            self.backlog.settle()
+        return self.backlog.settle(&self.crew, 1) if self.sparse else 0
 
 
 cdef void forward_strip(void* stepper, int64_t part, int thread) noexcept nogil:

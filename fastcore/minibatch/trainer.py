@@ -31,13 +31,27 @@ class Run(NamedTuple):
 
 
 class _Columns(NamedTuple):
-    """A `Scaling` and the penalty factors, as the update kernel reads them."""
+    """A `Scaling` and the penalty factors, as the kernels read them. The arrays are None if all columns are alike."""
 
     common_scale: float
     adjusted: np.ndarray
     scale: np.ndarray | None = None
     shift: np.ndarray | None = None
     factor: np.ndarray | None = None
+    owing: np.ndarray | None = None  # see `Backlog`
+
+
+def _columns(plan: Plan, scaling: Scaling, settings: Settings) -> _Columns:
+    adjusted, factor, owing = scaling.adjusted, settings.factor, None
+    if factor is not None and settings.rule == "sgd":
+        adjusted = np.union1d(adjusted, np.flatnonzero(factor != 1))
+    if not len(adjusted) and (factor is None or settings.rule == "sgd"):
+        return _Columns(scaling.common, adjusted)
+    if plan.sparse and settings.rule == "sgd":
+        owing = plan.per_feature(1)
+        owing[adjusted] = 0
+    padded = map(plan.per_feature, (scaling.scale, scaling.shift, 1.0 if factor is None else factor))
+    return _Columns(scaling.common, adjusted, *padded, owing=owing)
 
 
 class Trainer:
@@ -185,17 +199,14 @@ class Trainer:
                 return plan.zeros(dtype)
             return plan.laid_out(stowed[name][0], stowed[name][1] * settings.fit_intercept, dtype)
 
-        scaling = self._scaling if settings.rate is None else _UNSCALED
-        adjusted, averages = scaling.adjusted, settings.average_from >= 0
-        if settings.factor is not None and settings.rule == "sgd":
-            adjusted = np.union1d(adjusted, np.flatnonzero(settings.factor != 1))
-        fused = settings.rule == "sgd" and not (settings.l1 or len(adjusted) or (averages and plan.sparse))
-        self.columns = _Columns(scaling.common, adjusted)
-        if not fused:
-            factor = 1.0 if settings.factor is None else settings.factor
-            padded = plan.per_feature(scaling.scale, 1.0), plan.per_feature(scaling.shift), plan.per_feature(factor)
-            self.columns = _Columns(scaling.common, adjusted, *padded)
-        self.weights, self.gradient = buffer("weights", True), buffer("gradient", not fused)
+        self.columns = _columns(plan, self._scaling if settings.rate is None else _UNSCALED, settings)
+        averages = settings.average_from >= 0
+        can_threshold = plan.sparse and not averages
+        fused = settings.rule == "sgd" and self.columns.scale is None and (can_threshold or not settings.l1)
+        self.weights, self.gradient = buffer("weights", True), None if fused else plan.zeros()
+        if plan.sparse and self.gradient is not None:
+            self.gradient[:] = -0.0  # see `Step.blank`
+            plan.views(self.gradient)[0][:, self.columns.adjusted] = 0
         self.first, self.second = buffer("first", settings.rule != "sgd"), buffer("second", settings.rule == "adam")
         self.summed = buffer("summed", averages, "float64")
         self.averaged *= averages
