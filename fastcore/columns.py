@@ -32,25 +32,31 @@ class Moments(NamedTuple):
         return Moments(self.mean + share * step, variance, density, typical, reach)
 
 
+def sample_of(data: Data, rows: int) -> Data:
+    """At least this many examples, or all."""
+    return data if data.count < 2 * rows else data.subset(spread_out(data.count, data.count // rows))
+
+
 class ColumnTally:
     """Gathers `Moments` from one batch of rows after another."""
 
     def __init__(self, features: int) -> None:
         self._table = np.zeros((features, 6))
         self.rows = 0
-        self.largest = 0.0  # of the last rows counted: see `tally_columns`
 
-    def add(
-        self, data: Data, sample: int, scale: np.ndarray | None = None, shift: np.ndarray | None = None
-    ) -> "ColumnTally":
+    def add(self, data: Data, sample: int) -> "ColumnTally":
         """Counts at least `sample` rows, or all."""
-        if data.count >= 2 * sample:
-            data = data.subset(spread_out(data.count, data.count // sample))
+        data = sample_of(data, sample)
         if not self._table.flags.writeable:  # joblib maps large arrays read-only
             self._table = self._table.copy()
-        self.largest = tally_columns(self._table, data, scale, shift)
+        tally_columns(self._table, data)
         self.rows += data.count
         return self
 
     def moments(self) -> Moments:
-        return Moments(*summarise_columns(self._table, self.rows))
+        return Moments(*summarise_columns(self._table, self.rows, None))
+
+    def present(self) -> tuple[np.ndarray, Moments]:
+        """The columns that have shown an entry other than zero, and their moments."""
+        columns = np.flatnonzero(self._table[:, 0] != 0)
+        return columns, Moments(*summarise_columns(self._table, self.rows, columns))

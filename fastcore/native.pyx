@@ -26,6 +26,7 @@ include "loops/shuffle.pxi"
 include "loops/halves.pxi"
 include "loops/lazy.pxi"
 include "loops/steps.pxi"
+include "loops/backup.pxi"
 include "loops/epochs.pxi"
 
 # Exact solvers

@@ -162,6 +162,10 @@ class Plan:
     def gram(self) -> int:
         return kernel("dense.gram", self.dtype, self._lanes, 4 if host().registers < 32 else 8, 2)
 
+    @cached_property
+    def penalise(self) -> int:
+        return kernel("rules.penalise", self.dtype)
+
     def loss(self, name: str, *, soft: bool = False, curved: bool = False) -> int:
         # Two of the CPU's vectors at once, since `exp` is one long chain of waits.
         return kernel(

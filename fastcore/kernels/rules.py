@@ -7,7 +7,7 @@ weight. The L1 threshold follows the gain, so that every rule comes to rest at t
 from collections import namedtuple
 from typing import Any
 
-from .jit import c_function, inlined, pointer, size
+from .jit import c_function, double, inlined, pointer, size
 from .simd import (
     Tile,
     along,
@@ -30,13 +30,29 @@ from .simd import (
 Step = namedtuple(
     "Step", "rate mean l2 l1 momentum second_momentum first_debias second_debias scale carry shrink next_shrink blank"
 )
-_NEGLIGIBLE = 1e-30  # an idle weight's memory must not fade into subnormal numbers, which are slow
+_NEGLIGIBLE = 1e-30  # an idle weight and its memory must not fade into subnormal numbers, which are slow
 _LEAD = 8  # lines between a prefetch and its use
 
 
 @inlined
 def soft_threshold(w: Any, threshold: Any) -> Any:
     return w - minimum(maximum(w, -threshold), threshold)
+
+
+def penalise(dtype: str) -> Any:
+    """W = decay · soft_threshold(W, shrink)."""
+    ONE = Tile(dtype)
+    least = _NEGLIGIBLE if dtype == "float32" else 1e-280
+
+    @c_function(pointer(dtype), size, double, double)
+    def penalise(W: Any, count: int, decay: float, shrink: float) -> None:
+        # A float32 can't hold a decay near 1, but it holds the part that is lost.
+        kept, lost = (1.0, 1 - decay) if decay > 0.5 else (decay, 0.0)
+        for i in range(count):  # LLVM makes vectors of this
+            w = soft_threshold(load(ONE, W, i), shrink)
+            store(W, i, where(abs(w) < least, 0, (w - w * lost) * kept))
+
+    return penalise
 
 
 def sgd(g: Any, first: Any, second: Any, step: Any) -> Any:

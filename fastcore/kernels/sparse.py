@@ -56,7 +56,7 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
         W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, shrink: float,
     ) -> None:  # fmt: skip
         if lanes == 1:
-            w_stride = 1
+            w_stride = outputs = 1
         for i in range(count):
             start, stop = int64(starts[rows[i]]), int64(starts[rows[i] + 1])
             prefetch(starts, rows[minimum(i + 4 * _LEAD, known - 1)])

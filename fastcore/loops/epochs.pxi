@@ -25,6 +25,8 @@ cdef class Epochs:
     cdef int64_t first_epoch, limit, run_length, patience, stale, steps_between_looks
     cdef double rate, weight, validation_weight, tolerance, best
     cdef bint validates, keeps_best, stops_when_right
+    cdef double loss  # of the last epoch
+    cdef bint erred  # whether any of its gradients was not 0
     cdef Reals model, best_model
     cdef readonly int64_t epoch
     cdef readonly bint converged, finite
@@ -63,16 +65,35 @@ cdef class Epochs:
         losses += [self.losses[i] for i in range(done)]
         if self.validates:
             validation_losses += [self.validation_losses[i] for i in range(done)]
-        trainer = self.trainer
-        trainer.epochs = self.first_epoch + self.epoch
-        trainer.steps, trainer.seen, trainer.averaged = self.stepper.steps, self.stepper.seen, self.stepper.averaged
+        self.report_counts()
         if self.goes_on():
             return True
         if self.keeps_best and self.finite:
-            memcpy(self.model, self.best_model, trainer.model.nbytes)
+            memcpy(self.model, self.best_model, self.trainer.model.nbytes)
         else:
             self.publish()
         return False
+
+    def take_steps(self):
+        """The steps of one epoch, and its loss. The weights mean nothing until `finish` is called."""
+        with nogil:
+            self.step_through()
+        return self.loss
+
+    def finish(self):
+        with nogil:
+            self.stepper.settle()
+            self.publish()
+        self.report_counts()
+
+    def backup(self):
+        return Backup(self.stepper, self.rate)
+
+    cdef int report_counts(self) except -1:
+        trainer = self.trainer
+        trainer.epochs = self.first_epoch + self.epoch
+        trainer.steps, trainer.seen, trainer.averaged = self.stepper.steps, self.stepper.seen, self.stepper.averaged
+        return 0
 
     cdef inline bint goes_on(self) noexcept nogil:
         return self.epoch < self.limit and self.finite and not self.converged
@@ -85,7 +106,7 @@ cdef class Epochs:
             return self.rate * 0.5 * (1 + cos(M_PI * (self.epoch + start / <double>count) / self.limit))
         return self.rate
 
-    cdef int run_epoch(self, int64_t entry) except -1 nogil:
+    cdef int step_through(self) except -1 nogil:
         cdef int64_t start = 0, countdown = self.steps_between_looks, count = self.stepper.examples.count
         cdef double loss = 0, magnitude = 0
         if self.order != NULL:
@@ -99,10 +120,15 @@ cdef class Epochs:
             if countdown == 0:
                 countdown = self.steps_between_looks
                 look_for_signals(&self.stepper.crew)
-        self.stepper.settle()
         self.epoch += 1
-        self.finite = isfinite(loss)
-        self.losses[entry] = loss / self.weight if self.weight else 0
+        self.finite, self.erred = isfinite(loss), magnitude != 0
+        self.loss = loss / self.weight if self.weight else 0
+        return 0
+
+    cdef int run_epoch(self, int64_t entry) except -1 nogil:
+        self.step_through()
+        self.stepper.settle()
+        self.losses[entry] = self.loss
         if self.validates:
             self.publish()
             self.validation.run(self.model, NULL, 0, self.validation.examples.count)
@@ -110,9 +136,9 @@ cdef class Epochs:
             self.finite &= isfinite(self.validation_losses[entry])
         if self.keeps_best:
             self.judge(self.validation_losses[entry])
-        elif self.tolerance >= 0 and (loss > 0 or magnitude == 0):  # a perceptron's zero weights err with no loss
+        elif self.tolerance >= 0 and (self.loss > 0 or not self.erred):  # a perceptron's zero weights err with no loss
             self.judge(self.losses[entry] + self.penalty())
-        if self.tolerance >= 0 and self.stops_when_right and magnitude == 0:
+        if self.tolerance >= 0 and self.stops_when_right and not self.erred:
             self.converged = True
         return 0
 
@@ -128,16 +154,19 @@ cdef class Epochs:
     cdef double penalty(self) noexcept nogil:
         cdef Shape W = self.stepper.layout.W
         cdef Step step = self.stepper.step
+        cdef Reals weights = self.stepper.weights
         cdef int64_t j, k
         cdef double w, line, total = 0
         if step.l1 == 0 and step.l2 == 0:
             return 0
+        if self.stepper.factor == NULL:  # the padding is 0
+            return elastic_net(weights, W.bias, W.width, step.l1, step.l2)
         for j in range(self.stepper.layout.X.features):
             line = 0
             for k in range(W.outputs):
-                w = get(self.stepper.weights, k * W.output_stride + j * W.feature_stride, W.width)
+                w = get(weights, k * W.output_stride + j * W.feature_stride, W.width)
                 line += step.l1 * fabs(w) + 0.5 * step.l2 * w * w
-            total += line if self.stepper.factor == NULL else line * get(self.stepper.factor, j, W.width)
+            total += line * get(self.stepper.factor, j, W.width)
         return total
 
     cdef void publish(self) noexcept nogil:

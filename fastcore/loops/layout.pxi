@@ -16,6 +16,7 @@ ctypedef int (*Pack)(
     const char*, const double*, Reals, int64_t,
 ) noexcept nogil
 ctypedef int (*Gram)(Outcome*, Outcome*, const char*, int64_t, int64_t, int64_t, Reals) noexcept nogil
+ctypedef int (*Penalise)(Outcome*, Outcome*, Reals, int64_t, double, double) noexcept nogil
 ctypedef int (*Update)(
     Outcome*, Outcome*, Reals, Reals, Reals, Reals, const int64_t*, int64_t, int64_t, int64_t,
     int64_t, const char*, const char*, const char*, const double*, Reals, const void*,

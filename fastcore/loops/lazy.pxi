@@ -29,12 +29,15 @@ cdef class Backlog:
     cdef double* summed  # NULL without averaging
     cdef const char* owing  # 0 for a feature that pays its own penalty in every step, else 1. NULL if none does
     cdef double extra_decay
+    cdef Penalise penalise
 
     cdef int prepare(
-        self, const Layout* layout, Reals weights, double* summed, const char* owing, int64_t batch_size, bint shrinks
+        self, plan, const Layout* layout, Reals weights, double* summed, const char* owing, int64_t batch_size,
+        bint shrinks,
     ) except -1:
         self.arena, self.W, self.features = Arena(), layout.W, layout.X.features
         self.weights, self.summed, self.owing, self.now = weights, summed, owing, Tick(1, 0, 0, 0)
+        self.penalise = <Penalise><uintptr_t>plan.penalise
         self.parts, self.capacity = min(1 + self.W.bias // SETTLED_AT_ONCE, 4096), -1
         if shrinks:  # long enough that settling costs less than the steps
             self.capacity = SHORTEST_BACKLOG + <int64_t>(self.features / (batch_size * layout.X.row_entries + 8))
@@ -61,7 +64,7 @@ cdef class Backlog:
         if self.ticks != NULL:
             self.ticks[self.time] = self.now
 
-    cdef void credit(self, const int64_t* features, int64_t count, double sign) noexcept nogil:
+    cdef inline void credit(self, const int64_t* features, int64_t count, double sign) noexcept nogil:
         """Adds sign · F(u) to these features' sums."""
         cdef int64_t i
         for i in range(count if self.now.decays else 0):
@@ -79,45 +82,24 @@ cdef class Backlog:
         self.now, self.time = Tick(1, 0, 0, 0), 0
         return 0
 
+    cdef void settle_part(self, int64_t part) noexcept nogil:
+        cdef int64_t j, first = self.features * part // self.parts, last = self.features * (part + 1) // self.parts
+        cdef int64_t line = self.W.stride * self.W.width, run = last - first if self.owing == NULL else 1
+        cdef Outcome unused
+        cdef bint owes
+        for j in range(first, last if self.now.decays else first):
+            self.credit(&j, 1, 1)
+        while first < last:
+            owes = self.owing == NULL or get(self.owing, first, self.W.width) != 0
+            self.penalise(
+                &unused, &unused, self.weights + first * line, run * self.W.stride,
+                self.now.decay * (self.extra_decay if owes else 1), self.now.shrink * owes,
+            )
+            first += run
+
 
 cdef void settle_part(void* backlog, int64_t part, int thread) noexcept nogil:
-    cdef int64_t features = (<Backlog>backlog).features, parts = (<Backlog>backlog).parts
-    cdef int64_t first = features * part // parts, last = features * (part + 1) // parts
-    if (<Backlog>backlog).W.width == 4:
-        settle_lines(<Backlog>backlog, <float*>(<Backlog>backlog).weights, first, last)
-    else:
-        settle_lines(<Backlog>backlog, <double*>(<Backlog>backlog).weights, first, last)
-
-
-cdef void settle_lines(Backlog backlog, floating* weights, int64_t first, int64_t last) noexcept nogil:
-    cdef int64_t j, stride = backlog.W.stride
-    cdef Tick now = backlog.now
-    cdef double decay = now.decay * backlog.extra_decay
-    for j in range(first, last if now.decays else first):
-        credit_line(backlog, weights, j, 1)
-    if backlog.owing == NULL:
-        penalise(weights + first * stride, (last - first) * stride, decay, now.shrink)
-        return
-    for j in range(first, last):
-        if (<floating*>backlog.owing)[j]:
-            penalise(weights + j * stride, stride, decay, now.shrink)
-        else:
-            penalise(weights + j * stride, stride, now.decay, 0)
-
-
-cdef inline void penalise(floating* weights, int64_t count, double decay, double shrink) noexcept nogil:
-    cdef int64_t i
-    # A float32 can't hold a decay near 1, but it holds the part that is lost.
-    cdef floating lost = 1 - decay, kept = decay, limit = shrink
-    if shrink:
-        for i in range(count):
-            weights[i] -= min(max(weights[i], -limit), limit)
-    if decay < 0.5:
-        for i in range(count):
-            weights[i] *= kept
-    elif decay != 1:
-        for i in range(count):
-            weights[i] -= lost * weights[i]
+    (<Backlog>backlog).settle_part(part)
 
 
 cdef inline void credit_line(Backlog backlog, const floating* weights, int64_t j, double sign) noexcept nogil:

@@ -110,7 +110,7 @@ cdef class Stepper:
         cdef bint shrinks = self.penalises_idle and self.step.l1 != 0
         cdef int64_t part, most = min(self.layout.X.features, row_start(&self.layout.X, self.layout.X.rows))
         self.backlog = Backlog()
-        self.backlog.prepare(&self.layout, self.weights, self.summed, owing, self.batch_size, shrinks)
+        self.backlog.prepare(plan, &self.layout, self.weights, self.summed, owing, self.batch_size, shrinks)
         if shrinks:
             self.forward = <Product><uintptr_t>plan.sparse_product("forward", False, "some" if owing else "all")
         if shrinks or self.summed != NULL or not self.fused:

@@ -5,18 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..columns import ColumnTally
+from ..columns import ColumnTally, Moments, sample_of
 from ..data import Data, NotFiniteError
 from ..losses import Loss
-from ..native import Epochs, Sweep, is_finite
+from ..native import Epochs, Sweep, is_finite, longest_row
 from ..plan import Plan, plan_for
-from ..threads import serial_blas
-from .rates import Scaling, choose_rate, choose_scaling
+from .outliers import find_outliers, without
+from .rates import Scaling, tune
 from .settings import Settings, Stopping
 
 _TALLY_ROWS = 2048
 _FEW_ROWS = 32  # moments from fewer are too unsteady to outlast one call
+_STEADY_STRIDE = 7  # once a stream has shown its columns, one piece in this many keeps track of them
+_MANY_WEIGHTS = 1 << 18  # worth threads, however few the rows
 _FEW_STEPS = 16  # with fewer, the running loss says little about where the last step landed
+_NEGLIGIBLE_SHARE = 1e-3  # of the loss
 _UNSCALED = Scaling(np.ones(1), np.zeros(1))  # broadcast to every feature
 _ONE_EPOCH = Stopping(1)
 
@@ -50,8 +53,8 @@ def _columns(plan: Plan, scaling: Scaling, settings: Settings) -> _Columns:
     if plan.sparse and settings.rule == "sgd":
         owing = plan.per_feature(1)
         owing[adjusted] = 0
-    padded = map(plan.per_feature, (scaling.scale, scaling.shift, 1.0 if factor is None else factor))
-    return _Columns(scaling.common, adjusted, *padded, owing=owing)
+    scale, shift, factor = map(plan.per_feature, (scaling.scale, scaling.shift, 1.0 if factor is None else factor))
+    return _Columns(scaling.common, adjusted, scale, shift, factor, owing)
 
 
 class Trainer:
@@ -66,7 +69,8 @@ class Trainer:
     first: np.ndarray | None
     second: np.ndarray | None
     summed: np.ndarray | None
-    coef: np.ndarray  # views of `model`
+    shown: np.ndarray  # `model` if that is the weights. Else a copy, so that a user's edits can be noticed
+    coef: np.ndarray  # views of `shown`
     intercept: np.ndarray
 
     def __init__(self, loss: Loss, start: Parameters | None, seed: int) -> None:
@@ -76,7 +80,7 @@ class Trainer:
         self.rate = 0.0
         self._scaling = _UNSCALED
         self._tally: ColumnTally | None = None
-        self._tuned_at: tuple[int, float, Settings | None] = (0, 0.0, None)  # the tally's rows and its largest
+        self._tuned_at: tuple[int, float, Settings | None] = (0, 0.0, None)  # the tally's rows, the longest row
         self._stowed: dict[str, Parameters] | None = {"weights": start, "model": start} if start else {}
 
     def fit(
@@ -88,8 +92,43 @@ class Trainer:
         threads: int,
         progress: Callable[[int, float], None],
     ) -> Run:
-        if settings.rate is None:
-            self._tune(data, settings, ColumnTally(data.X.shape[1]).add(data, self._rows_to_tally(data)))
+        def run(rows: Data) -> Run:
+            return self._run(rows, settings, stopping, validation, threads, progress)
+
+        if settings.rate is not None:
+            return run(data)
+        start, sample = self.__getstate__(), self._rows_to_tally(data)
+        result = self._run_tuned(data, settings, sample, run)
+        if result.worsened and data.count >= 2 * sample:  # the sample may have missed an outlier
+            self.__dict__ = start
+            return self._run_tuned(data, settings, data.count, run)
+        return result
+
+    def _run_tuned(self, data: Data, settings: Settings, sample: int, run: Callable[[Data], Run]) -> Run:
+        """Runs at the automatic rate, without the outliers that turn out to have no say."""
+        start, present = self.__getstate__(), ColumnTally(data.X.shape[1]).add(data, sample).present()
+        if self.loss.quadratic or not (outliers := find_outliers(data, *present)):
+            self._tune(data, settings, present)
+            return run(data)
+        while True:
+            self.__dict__, rest = dict(start), without(data, outliers)
+            self._tune(rest, settings, ColumnTally(data.X.shape[1]).add(rest, sample).present())
+            result = run(rest)
+            most = _NEGLIGIBLE_SHARE * result.losses[-1] * data.total_weight / max(len(outliers), 1)
+            silent = [rows for rows in outliers if self.sweep(data.subset(rows), 1).total_loss(self.model) <= most]
+            if len(silent) == len(outliers):
+                return result
+            outliers = silent
+
+    def _run(
+        self,
+        data: Data,
+        settings: Settings,
+        stopping: Stopping,
+        validation: Data | None,
+        threads: int,
+        progress: Callable[[int, float], None],
+    ) -> Run:
         resumed = self._stowed != {}
         self._arrange(data, settings)
         start = self.model.copy() if resumed else None
@@ -98,54 +137,63 @@ class Trainer:
         epochs = Epochs(self, data, stopping, validation, settings.rate or self.rate, threads)
         while epochs.run(losses, validation_losses):
             progress(len(losses), losses[-1])
-        self._require_finite(epochs)
+        if not (epochs.finite and is_finite(self.weights)):
+            raise NotFiniteError
+        self._show()
         progress(len(losses), losses[-1])
         return Run(losses, validation_losses, epochs.converged, self._has_worsened(data, start, losses[-1], threads))
 
-    def step_through(self, data: Data, settings: Settings, threads: Callable[[], int] | None) -> float:
+    def step_through(self, data: Data, settings: Settings, threads: Callable[[], int]) -> float:
         """One epoch over a piece of a stream, whose X must be finite. Returns its mean loss.
 
         If it fails, the model is put back as it was, and the optimiser forgets.
         """
-        before = (self.model.copy(), self.plan) if self._stowed is None else None
-        losses: list[float] = []
+        backup = None
         try:
             if settings.rate is None:
                 self._follow(data, settings)
             self._arrange(data, settings)
-            before = before or (self.model.copy(), self.plan)
-            epochs = Epochs(self, data, _ONE_EPOCH, None, settings.rate or self.rate, threads() if threads else 1)
-            epochs.run(losses, [])
-            self._require_finite(epochs)
+            is_large = data.count > 32 or self.weights.size > _MANY_WEIGHTS
+            epochs = Epochs(self, data, _ONE_EPOCH, None, settings.rate or self.rate, threads() if is_large else 1)
+            backup = epochs.backup()
+            loss = epochs.take_steps()
+            if not (epochs.finite and backup.is_finite()):
+                raise NotFiniteError
         except BaseException:
             self._tally = None
-            if before:
-                model = before[1].views(before[0])
-                self.coef[...], self.intercept[...] = model
+            if backup:
+                backup.restore()
+                model = self.plan.views(self.model)
                 self._stowed, self.averaged = {"weights": model, "model": model}, 0
             raise
-        return losses[0]
+        epochs.finish()
+        self._show()
+        return loss
 
     def _follow(self, data: Data, settings: Settings) -> None:
         """Chooses the rate anew whenever a stream has outgrown it."""
-        rows, scaling = self._rows_to_tally(data), self._scaling
+        seen, longest, tuned_for = self._tuned_at
+        sample = sample_of(data, self._rows_to_tally(data))
         if self._tally is None:
-            self._tally = ColumnTally(data.X.shape[1]).add(data, rows)
-        else:
-            tally = self._tally.add(data, rows, scaling.scale, scaling.shift)
-            seen, largest, tuned_for = self._tuned_at
-            steady = seen >= _FEW_ROWS and tally.rows < 2 * seen and tally.largest <= 3 * largest
-            if steady and settings._replace(factor=None) == tuned_for:
-                return
-        self._tune(data, settings, self._tally)
-        largest = ColumnTally(data.X.shape[1]).add(data, rows, self._scaling.scale, self._scaling.shift).largest
-        self._tuned_at = (self._tally.rows, largest, settings._replace(factor=None))
+            self._tally, seen = ColumnTally(data.X.shape[1]), 0
+        steady = seen >= _FEW_ROWS and settings._replace(factor=None) == tuned_for
+        steady = steady and longest_row(sample, self._scaling) <= 3 * longest
+        if steady and seen >= _TALLY_ROWS // 2 and self.epochs % _STEADY_STRIDE and not self.loss.quadratic:
+            return
+        self._tally.add(sample, sample.count)
+        if not steady or self._tally.rows >= 2 * seen:
+            self._tune(data, settings, self._tally.present())
+            self._tuned_at = (self._tally.rows, longest_row(sample, self._scaling), settings._replace(factor=None))
+
+    def _show(self) -> None:
+        if self.shown is not self.model:
+            self.shown[:] = self.model
 
     def shows(self, coef: np.ndarray, intercept: np.ndarray) -> bool:
-        """Whether these are still its model. A user may have replaced them."""
+        """Whether these are still its model. A user may have replaced or edited them."""
         if self._stowed is None and coef is self.coef and intercept is self.intercept:
-            return True
-        own = (self.coef, self.intercept) if self._stowed is None else self._stowed["model"]
+            return self.shown is self.model or np.array_equal(self.shown, self.model)
+        own = self.plan.views(self.model) if self._stowed is None else self._stowed["model"]
         return np.array_equal(coef, own[0]) and np.array_equal(intercept, own[1])
 
     def sweep(self, data: Data, threads: int) -> Sweep:
@@ -155,18 +203,9 @@ class Trainer:
     def _rows_to_tally(self, data: Data) -> int:
         return data.count if self.loss.quadratic else _TALLY_ROWS  # one unseen outlier could blow up a squared loss
 
-    def _tune(self, data: Data, settings: Settings, tally: ColumnTally) -> None:
-        moments = tally.moments()
-        if not is_finite(moments.variance):
-            raise NotFiniteError
+    def _tune(self, data: Data, settings: Settings, present: tuple[np.ndarray, Moments]) -> None:
+        self._scaling, self.rate = tune(data, *present, self.loss, settings)
         self._stow()
-        self._scaling = choose_scaling(moments, self.loss, settings)
-        with serial_blas():
-            self.rate = choose_rate(data, moments, self._scaling, self.loss, settings)
-
-    def _require_finite(self, epochs: Epochs) -> None:
-        if not (epochs.finite and is_finite(self.weights)):
-            raise NotFiniteError
 
     def _has_worsened(self, data: Data, start: np.ndarray | None, last_loss: float, threads: int) -> bool:
         if self.loss.mistake_driven:  # zero weights have no loss
@@ -191,6 +230,9 @@ class Trainer:
             return
         stowed = self._stow()
         self.plan, self.settings, self._stowed = plan, settings, None
+        if settings.rule != ("adam" if "second" in stowed else "momentum" if "first" in stowed else "sgd"):
+            stowed = {name: kept for name, kept in stowed.items() if name not in ("first", "second")}
+            self.steps = 0  # Adam's memory is as young as this
 
         def buffer(name: str, needed: bool, dtype: str | None = None) -> Any:
             if not needed:
@@ -211,7 +253,8 @@ class Trainer:
         self.summed = buffer("summed", averages, "float64")
         self.averaged *= averages
         self.model = buffer("model", True) if averages else self.weights
-        self.coef, self.intercept = plan.views(self.model)
+        self.shown = buffer("model", True) if averages else self.model
+        self.coef, self.intercept = plan.views(self.shown)
 
     def _stow(self) -> dict[str, Parameters]:
         """Turns the buffers into plain arrays, which suit any layout and any CPU."""

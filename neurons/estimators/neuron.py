@@ -265,7 +265,7 @@ class Neuron(LinearModel):
         trainer = self._fresh(loss, data.outputs) if first else self._resumed(loss)
         try:
             require_finite(X)
-            mean = trainer.step_through(data, chosen, self._threads if data.count > 32 else None)
+            mean = trainer.step_through(data, chosen, self._threads)
         except NotFiniteError:
             explain_not_finite(self, X)
             raise divergence(self.learning_rate) from None

@@ -17,19 +17,11 @@ from ..fastcore import Settings, Stopping
 Rule = tuple[Callable[[Any], bool], str]
 
 _STREAM_ALPHA = 1e-4
-# A value other than these asks for minibatch training.
-_MINIBATCH_DEFAULTS = {
-    "solver": "auto",
-    "batch_size": None,
-    "learning_rate": None,
-    "schedule": None,
-    "momentum": None,
-    "average": False,
-    "init": "zeros",
-    "shuffle": True,
-    "early_stopping": False,
-    "n_iter_no_change": 5,
-}
+# Any but its default value in one of these asks for minibatch training.
+_MINIBATCH_NAMES = (
+    "solver", "batch_size", "learning_rate", "schedule", "momentum", "average", "init", "shuffle", "early_stopping",
+    "n_iter_no_change",
+)  # fmt: skip
 
 
 def _real(value: Any) -> bool:
@@ -113,9 +105,16 @@ def check_parameters(estimator: Any) -> None:
         warnings.warn("validation_fraction has no effect without early_stopping=True.", stacklevel=3)
 
 
+@cache
+def _minibatch_defaults() -> dict[str, Any]:
+    from .neuron import Neuron  # which imports this module
+
+    return {name: _defaults(Neuron)[name] for name in _MINIBATCH_NAMES}
+
+
 def minibatch_requests(estimator: Any) -> list[str]:
     """The parameters that ask for minibatch training."""
-    names = [name for name, default in _MINIBATCH_DEFAULTS.items() if getattr(estimator, name) != default]
+    names = [name for name, default in _minibatch_defaults().items() if getattr(estimator, name) != default]
     return [*names, "tol"] if estimator.tol is None else names
 
 

@@ -95,6 +95,35 @@ def test_settings(change, layout):
         assert_matches(SOFTMAX, PLAIN._replace(l2=0.1, l1=l1, average_from=average_from)._replace(**change), layout)
 
 
+@pytest.mark.parametrize("rule", ["sgd", "momentum", "adam"])
+@pytest.mark.parametrize("outputs", [1, 5])
+@pytest.mark.parametrize("halved", [False, True])
+def test_sparse_steps_with_every_kind_of_bookkeeping(halved, outputs, rule):
+    shape = {"rows": 1030, "features": 201, "epochs": 1} if halved else {"features": 201}
+    plain = PLAIN._replace(rule=rule, momentum=0.8 * (rule != "sgd"), l2=0.1, batch_size=100 if halved else 7)
+    for l1, average_from, factor in product((0.0, 0.003), (-1, 1), (None, np.arange(201) % 5 / 2)):
+        settings = plain._replace(l1=l1, average_from=average_from, factor=factor)
+        assert_matches(LOGISTIC, settings, "csr", outputs=outputs, **shape)
+
+
+@pytest.mark.parametrize("average_from", [-1, 1])
+def test_an_epoch_longer_than_the_backlog(average_from):
+    settings = PLAIN._replace(batch_size=1, l2=0.01, l1=0.003, average_from=average_from)
+    assert_matches(LOGISTIC, settings, "csr", "float32", outputs=1, rows=2500, epochs=1)
+
+
+@pytest.mark.parametrize("outputs", [1, 5])
+@pytest.mark.parametrize(("l1", "average_from"), [(0.0, -1), (0.01, -1), (0.01, 1)])
+def test_the_automatic_rate_takes_the_same_steps_on_sparse_and_dense_columns_of_any_size(l1, average_from, outputs):
+    X, labels, _ = make(rows=300, outputs=outputs)
+    X[:, 3] += 50
+    X[:, 5] = 1e6 * (X[:, 5] + (labels == 1))
+    X, settings = X.astype("f"), PLAIN._replace(rate=None, l2=0.01, l1=l1, average_from=average_from)
+    dense, csr = (fit(LOGISTIC, Data(form, labels, outputs), settings) for form in (X, sparse.csr_array(X)))
+    np.testing.assert_allclose(csr[0] * X.std(axis=0), dense[0] * X.std(axis=0), atol=1e-3)
+    np.testing.assert_allclose(csr[1], dense[1], rtol=1e-2)
+
+
 def test_soft_targets():
     assert_matches(SOFTMAX, PLAIN, "dense", soft=True)
 
