@@ -8,6 +8,7 @@ from .data import Data, NotFiniteError, sum_by_class
 from .exact.coarse import coarse_problem, coarse_stride, thinned
 from .exact.degeneracy import CollinearError, DegenerateError, SeparableError
 from .exact.information import maximum_likelihood
+from .exact.path import Path
 from .exact.problem import Problem, Solution, Stop
 from .exact.solve import solve, solve_sums
 from .exact.sums import Evaluation, Frame, LocalSums, Request

@@ -1,5 +1,6 @@
 """Block-diagonal stand-ins M for the Hessian of the smooth part, from its bare diagonal to the whole of it."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from .sums import Request
 _FAR_BLEND = 0.1  # a larger one shows that the minimum is still far off
 _DAMPING = 30.0  # in rounding errors: keeps noise in the gradient from moving weights along collinear columns
 _LEAST_SINGLE_PIVOT = 2e-5
+_COUPLING = 1.6  # two confused classes both step to mend the same rows, which blocks for single classes can't foresee
 
 
 class TooCoarseError(ArithmeticError):
@@ -26,6 +28,7 @@ class Curvature:
         assert summed is not None and bends is not None
         form = self.form = request.form
         self.value, self.bends = point.value, bends
+        self.inherited = False  # from an earlier problem
         self._objective, self._summed = objective, summed
         self._extra = objective.ridge + objective.floor * min(point.value, 1)
         self._scales: np.ndarray | float = 1 / objective.sums.total_weight
@@ -40,11 +43,20 @@ class Curvature:
             return
         if form is Form.PAIRS:
             self._assemble_softmax()
+        elif form is Form.BLOCKS and loss.coupled:
+            self._scales *= _COUPLING
         elif form is Form.SHARED:  # the ridge is scaled too, hence only by the root
             self._scales *= np.sqrt(bends / (bends.mean() + 1e-300) + 1e-6)[:, None]
         if request.blend > _FAR_BLEND and not self.whole:
             self._extra = self._extra + objective.sums.total_weight * _restraint(objective, point)
         self._factorise()
+
+    def heir(self, value: float) -> "Curvature":
+        """As a stand-in for the next problem on a path, whose objective starts at `value`."""
+        heir = copy.copy(self)
+        heir.inherited, heir.whole, heir.value = True, False, value
+        heir._scales = self._scales * min(value / self.value, 1) ** 1.5  # it falls a little faster than the objective
+        return heir
 
     def is_hessian_at(self, point: Point) -> bool:
         return self.whole and self._exact and (self.value == point.value or self._objective.loss.quadratic)

@@ -142,7 +142,8 @@ class _State:
         loss = self._sweep.total_loss(model) / weight
         if not (problem.fit_intercept and problem.loss.probabilistic):
             return loss, True
-        return loss, is_balanced(self._sweep.total_gradients() / weight, self._sums.class_totals / weight)
+        errors, shares = self._sweep.total_gradients() / weight, self._sums.class_totals / weight
+        return loss, is_balanced(errors, shares, problem.imbalance)
 
     def lower_bound(self, penalty: float) -> float:
         """On the minimum. It holds at the best intercepts, taken to be within ten of the anchor's last moves."""

@@ -18,6 +18,7 @@ from .sums import Request, Sums
 
 _PLAIN = Request()
 _TRIALS = 60
+_HINTED_UNREST = 0.03  # a start with a hint comes from a nearby problem
 _PAIRS, _L1_PAIRS = 20, 8  # of secants: with L1, each costs far more
 _L1_ACCURACY = 3e-2
 
@@ -49,7 +50,8 @@ class _Descent:
 
     def run(self, start: Solution | None) -> Solution:
         objective, judge = self.objective, self.judge
-        (point, curvature), renewed = self.begin(start), True
+        point, curvature = self.begin(start)
+        renewed = not curvature.inherited
         while True:
             step, decrease = self.propose(point, curvature)
             stop = judge.verdict(point, decrease, curvature)
@@ -85,12 +87,22 @@ class _Descent:
             parameters = objective.parameters_of(start.coef, start.intercept)
             if objective.loss.coupled and objective.l1 is None:  # steps are centred, and so could never do this
                 parameters -= parameters.mean(axis=0)
-            if earlier is None and self.budget.is_sampled(form) and start.coef.any():
-                earlier = self.curve(parameters, Form.DIAGONAL, None, 1)[1]
-            point, curvature = self.curve(parameters, form, earlier, earlier.value if earlier else 1)
+            point, curvature = self.resume(parameters, form, earlier)
             if point.value <= objective.blank_value:
                 return point, curvature
+        self.unrest = 1.0
         return self.curve(objective.blank(), form, None, 1)
+
+    def resume(self, parameters: np.ndarray, form: Form, earlier: Curvature | None) -> tuple[Point, Curvature]:
+        if earlier is None:
+            if self.budget.is_sampled(form) and parameters[:, : self.objective.features].any():
+                earlier = self.curve(parameters, Form.DIAGONAL, None, 1)[1]
+            return self.curve(parameters, form, earlier, earlier.value if earlier else 1)
+        self.unrest = _HINTED_UNREST
+        if earlier.form is form and not (earlier.inherited or self.budget.is_cheap(form) or self.problem.l1):
+            point = self.objective.at(parameters, _PLAIN)
+            return point, earlier.heir(point.value)
+        return self.curve(parameters, form, earlier, earlier.value)
 
     def record(self, point: Point) -> None:
         self.objectives.append(point.value)

@@ -31,6 +31,7 @@ class Problem(NamedTuple):
     observe: Callable[[np.ndarray, np.ndarray], None] | None = None  # shown each iteration's weights and intercepts
     thorough: bool = False  # go on past the tolerance, to rounding error
     rough: bool = False  # the answer is only a start for another fit, so a guess at its gap will do
+    imbalance: float = 0.005  # allowed in each class's predicted total: half of the 1% that we promise
 
     def after(self, earlier: "Solution") -> "Problem":
         """What is left once an earlier stage has used some iterations."""

@@ -9,10 +9,10 @@ from .curvature import Curvature
 from .objective import Objective, Point
 from .problem import Problem, Stop
 
-_CLASS_TOTAL_ERROR = 0.005  # half of the 1% that we promise
 _POLISHED = 1e-17
 _NEARLY_POLISHED = 1e-11  # one more Newton step, which needs no pass, squares it
 _POLISHING_STEPS = 100
+_LOOSE = 2e-3  # such a tolerance is met while progress is still brisk, so that a few steps show the pace
 _SLACK = 60  # how far a safe bound may exceed the tolerance, if the fit's own pace says that it is done
 
 
@@ -65,8 +65,8 @@ class Judge:
         if decrease < 1e-24:
             return 0.0
         gap = max(self._tail(6 if curvature.form >= Form.BLOCKS else 4), 4 * decrease)
-        if self._problem.rough:
-            return gap
+        if self._problem.rough:  # uneven progress fits no series, but may still be slow enough to end on
+            return min(gap, 3 * (self.values[-5] / point.value - 1)) if len(self.values) > 4 else gap
         if curvature.whole:  # out of date, and slow: a fresh one would tell
             self.remaining = max(self.remaining, len(self.values))
             return 5 * gap
@@ -81,7 +81,7 @@ class Judge:
 
     def _tail(self, parts: int) -> float:
         """Three times the progress to come, if that of the run's last two parts goes on as a geometric series."""
-        values, window = self.values, max(3, len(self.values) // parts)
+        values, window = self.values, max(3 if self._tolerance < _LOOSE else 1, len(self.values) // parts)
         self.remaining = math.inf
         if len(values) <= 2 * window:
             return math.inf
@@ -122,7 +122,7 @@ class Judge:
         objective = self._objective
         if not (objective.fit_intercept and objective.loss.probabilistic):
             return True
-        return is_balanced(point.gradient[:, -1], objective.shares)
+        return is_balanced(point.gradient[:, -1], objective.shares, self._problem.imbalance)
 
     def _is_level(self, point: Point, curvature: Curvature) -> bool:
         """A far outlier can lend a column a curvature that vanishes a few steps on, and hide what the other rows would
@@ -137,7 +137,7 @@ class Judge:
         return not np.count_nonzero(steep & (typical > 0))
 
 
-def is_balanced(errors: np.ndarray, shares: np.ndarray) -> bool:
-    """Whether each class's predicted share of the weight is off by only a small part of its true share."""
+def is_balanced(errors: np.ndarray, shares: np.ndarray, allowed: float) -> bool:
+    """Whether each class's predicted share of the weight is off by only the fraction `allowed` of its true share."""
     rarer = np.minimum(shares, 1 - shares)
-    return not np.count_nonzero((np.abs(errors) > _CLASS_TOTAL_ERROR * rarer) & (rarer > 1e-14))
+    return not np.count_nonzero((np.abs(errors) > allowed * rarer) & (rarer > 1e-14))

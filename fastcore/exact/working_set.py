@@ -24,14 +24,15 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None)
     chosen, momentum = np.flatnonzero(solution.coef.any(axis=0) | (l1 == 0)), None
     # A sparse column is cheap to carry, so more are taken at once.
     room, settled = max(_FIRST, int(10 * sums.count**0.5) * sums.sparse), False
+    slack = 0 if problem.thorough else problem.tolerance**0.5  # a column's gain is about the square of its excess
     while True:
         point = objective.at(objective.parameters_of(solution.coef, solution.intercept), Request())
         if not np.isfinite(point.value):
             raise NotFiniteError
         urge = np.abs(point.gradient[:, :features]).max(axis=0) / (l1 + 1e-300)
-        urge[chosen] = 0
+        urge[chosen] = -1
         missing = np.count_nonzero(urge > 1)
-        if settled and not missing:
+        if settled and urge.max() <= 1 + slack:
             return solution
         if len(solution.objectives) >= problem.max_iterations:
             solution.stop, solution.gap = Stop.ITERATIONS, np.inf
@@ -43,7 +44,7 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None)
             added = added[np.argpartition(-urge[added], room)[:room]]
         if 2 * (len(chosen) + len(added)) > features:
             return minimise(sums, problem.after(solution), solution).after(solution)
-        earlier, chosen = chosen, np.union1d(chosen, added)
+        earlier, chosen = chosen, np.sort(np.append(chosen, added))
         if momentum is not None:
             momentum = momentum._replace(secants=momentum.secants.widened(chosen.searchsorted(earlier), len(chosen)))
         # Only a set that lacks no known column is worth solving finely.
@@ -52,6 +53,8 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None)
             narrow = narrow._replace(tolerance=_ROUGH_TOLERANCE, rough=True, thorough=False)
         solution = _solve_on(chosen, sums, narrow, solution, momentum)
         momentum, solution.hint = solution.hint.momentum, None  # a hint would speak of these columns alone
+        if problem.rough and not problem.thorough:
+            return solution
 
 
 def _solve_on(

@@ -1,24 +1,23 @@
 """Logistic regression that chooses its own penalty."""
 
 import copy
-import itertools
 import warnings
-from collections.abc import Iterator
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..fastcore import Data, Loss, NotFiniteError, Problem, Solution, Stop, solve
+from ..fastcore import NotFiniteError, Problem
 from ..validation import check_features, explain_not_finite
 from . import settings
 from .classifiers import LogisticRegression
 from .convergence import overflow
-from .folds import LOG_LOSS, Fold, FoldScorer, mean_scores, split_folds
+from .folds import LOG_LOSS, FoldScorer, mean_scores, split_folds
 from .model import ProbabilisticModel
-from .path_means import PathMeans
+from .path_means import Place
 from .progress import progress_bar
+from .search import Search
 from .targets import read_targets, require_two_classes, weigh_classes
 
 if TYPE_CHECKING:
@@ -37,6 +36,7 @@ class LogisticRegressionCV(ProbabilisticModel):
     cv : the number of stratified folds (5 if None), a scikit-learn splitter, or pairs of training and test rows.
     scoring : a scikit-learn scorer or its name; None means accuracy. It is weighted by `sample_weight`.
     penalty_factor, fit_intercept, class_weight, tol, max_iter, n_jobs, verbose : as in `LogisticRegression`.
+        The folds' fits only rank the penalties, so on wide data they stop short of `tol`: see the guide.
 
     Attributes
     ----------
@@ -102,17 +102,23 @@ class LogisticRegressionCV(ProbabilisticModel):
         weighted = weigh_classes(targets, self.class_weight)
         require_two_classes(weighted)
         loss, data = final._describe(X, weighted)
-        scorer = FoldScorer(self.scoring, given_X, final._describe(X, targets)[1], targets, loss, self._threads())
+        scorer = FoldScorer(self.scoring, given_X, final._describe(X, targets)[1], targets, loss)
         folds = split_folds(self.cv, given_X, weighted, groups)
+        problem = Problem(loss, 0, 0, self.fit_intercept, self.tol, self.max_iter, settings.penalty_factor(self))
+        search = Search(data, problem, self.Cs_, self.l1_ratios_, folds, scorer)
         try:
-            start = self._search(data, loss, folds, scorer)
+            with progress_bar(self.verbose, "fit", "score", search.scores.size) as progress:
+                search.run(self._threads(), progress)
         except NotFiniteError:
             explain_not_finite(self, X)
             raise overflow() from None
+        self.scores_, self.n_iter_ = search.scores, search.iterations
+        self.coef_path_, self.path_features_ = search.means.result()
+        self._warn_of(search.unfinished)
 
-        self.C_, self.l1_ratio_ = self._choice()
-        if start is not None:
-            final.coef_, final.intercept_ = start.coef, start.intercept
+        place = self._choice()
+        self.l1_ratio_, self.C_ = float(self.l1_ratios_[place[0]]), float(self.Cs_[place[1]])
+        final.coef_, final.intercept_ = search.means.model_at(place)
         final.set_params(C=self.C_, l1_ratio=self.l1_ratio_, warm_start=True)
         final.fit(X, targets.values if targets.multilabel else targets.classes[targets.values], targets.weights)
         final.set_params(warm_start=False)
@@ -122,54 +128,21 @@ class LogisticRegressionCV(ProbabilisticModel):
         for name in ("coef_", "intercept_", "classes_", "multilabel_", "converged_", "history_"):
             setattr(self, name, getattr(final, name))
 
-    def _search(self, data: Data, loss: Loss, folds: list[Fold], scorer: FoldScorer) -> Solution | None:
-        """Scores every penalty on every fold. Returns a fold's solution near the best, to start the last fit from."""
-        grid = (len(self.l1_ratios_), len(self.Cs_))
-        self.scores_, self.n_iter_ = np.full((len(folds), *grid), np.nan), np.zeros((len(folds), *grid), int)
-        means, start, unfinished = PathMeans(grid, data.outputs, data.X.shape[1]), None, set()
-        with progress_bar(self.verbose, "fit", "score", self.scores_.size) as progress:
-            done = itertools.count(1)
-            for number, fold in enumerate(folds):
-                if not fold.usable:
-                    continue
-                best = -np.inf
-                for place, solution in self._paths(data.subset(fold.training), loss):
-                    self.scores_[number][place] = score = scorer.score(solution, fold.test)
-                    self.n_iter_[number][place] = len(solution.objectives)
-                    means.add(place, solution.coef)
-                    if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
-                        unfinished.add(float(self.Cs_[place[1]]))
-                    total = np.nansum(self.scores_[:, place[0], place[1]])
-                    if fold.has_every_class and total > best:
-                        best, start = total, Solution(solution.coef, solution.intercept)
-                    progress(next(done), score)
-        self.coef_path_, self.path_features_ = means.result()
+    def _warn_of(self, unfinished: set[float]) -> None:
         if unfinished:
             message = (
                 f"With C in {sorted(unfinished)}, some folds' fits did not converge, so their scores may be off. "
                 f"Raise max_iter={self.max_iter} or tol={self.tol}, or leave those values out."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return start
 
-    def _paths(self, training: Data, loss: Loss) -> Iterator[tuple[tuple[int, int], Solution]]:
-        """Each place in the grid with its solution. Penalties weaken, and each fit starts from the one before."""
-        factor, threads = settings.penalty_factor(self), self._threads()
-        for row, l1_ratio in enumerate(self.l1_ratios_):
-            solution = None
-            for column in np.argsort(self.Cs_).tolist():
-                l2, l1 = settings.split_penalty(1 / self.Cs_[column] / training.total_weight, l1_ratio)
-                problem = Problem(loss, l2, l1, self.fit_intercept, self.tol, self.max_iter, factor)
-                solution = solve(training, problem, threads, solution)
-                yield (row, column), solution
-
-    def _choice(self) -> tuple[float, float]:
+    def _choice(self) -> Place:
         means = mean_scores(self.scores_)
         if np.isnan(means).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN on every fold, so there is no best C.")
         rows, columns = np.nonzero(means == np.nanmax(means))
         best = self.Cs_[columns].argmin()
-        return float(self.Cs_[columns[best]]), float(self.l1_ratios_[rows[best]])
+        return int(rows[best]), int(columns[best])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

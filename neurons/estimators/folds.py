@@ -58,22 +58,22 @@ def _fold(training: np.ndarray, test: np.ndarray, targets: Targets) -> Fold:
 class FoldScorer:
     """Scores solutions on rows of `data`. Only a user's own scorer is handed a copy of those rows of `given_X`."""
 
-    def __init__(self, scoring: Any, given_X: Any, data: Data, targets: Targets, loss: Loss, threads: int) -> None:
-        self._data, self._targets, self._loss, self._threads = data, targets, loss, threads
+    def __init__(self, scoring: Any, given_X: Any, data: Data, targets: Targets, loss: Loss) -> None:
+        self._data, self._targets, self._loss = data, targets, loss
         self._given_X = data.X if sparse.issparse(given_X) or not hasattr(given_X, "shape") else given_X
         self._own = callable(scoring)
         self._scorer = None if isinstance(scoring, str) and scoring == LOG_LOSS else _find_scorer(scoring)
 
-    def score(self, solution: Solution, rows: np.ndarray) -> float:
+    def score(self, solution: Solution, rows: np.ndarray, threads: int) -> float:
         """Higher is better."""
         test, targets = self._data.subset(rows), self._targets
         if not test.total_weight:
             return np.nan
         if self._scorer is None:
-            return -mean_loss(test, self._loss, solution.coef, solution.intercept, self._threads)
+            return -mean_loss(test, self._loss, solution.coef, solution.intercept, threads)
         labels, weights = targets.values[rows], test.weights
         model = ProbabilisticModel() if self._own else _ModelOfRows(self._data.X)
-        model.coef_, model.intercept_, model.n_jobs = solution.coef, solution.intercept, self._threads
+        model.coef_, model.intercept_, model.n_jobs = solution.coef, solution.intercept, threads
         model.classes_, model.multilabel_ = targets.classes, targets.multilabel
         model.n_features_in_ = solution.coef.shape[1]
         if self._own and hasattr(self._given_X, "columns") and all(isinstance(n, str) for n in self._given_X.columns):

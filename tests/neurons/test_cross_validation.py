@@ -184,3 +184,47 @@ def test_bad_input_is_named():
     X[7, 2] = np.nan
     with pytest.raises(ValueError, match="row 7, column 2"):
         LogisticRegressionCV().fit(X, y)
+
+
+def wide_problem(layout, classes):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((2500, 600), density=0.1, format="csr", rng=rng)
+    y = (X @ rng.normal(size=(600, classes)) / 2 + rng.gumbel(size=(2500, classes))).argmax(axis=1)
+    return X if layout == "sparse" else X.toarray(), y
+
+
+@pytest.mark.parametrize(("layout", "classes", "l1_ratio"), [("dense", 4, 0), ("sparse", 3, 0), ("sparse", 2, 1)])
+def test_loose_folds_give_the_exact_choice_and_nearly_its_scores(layout, classes, l1_ratio):
+    X, y = wide_problem(layout, classes)
+    Cs = np.geomspace(0.01, 30, 8)
+    model = LogisticRegressionCV(Cs=Cs, l1_ratios=[l1_ratio], cv=3).fit(X, y)
+    exact = GridSearchCV(LogisticRegression(l1_ratio=l1_ratio, tol=1e-6), {"C": Cs}, cv=3, scoring="neg_log_loss")
+    scores, expected = model.scores_.mean(axis=0)[0], exact.fit(X, y).cv_results_["mean_test_score"]
+    assert exact.best_params_ == {"C": model.C_}
+    contenders = slice(exact.best_index_ + 2)
+    np.testing.assert_allclose(scores[contenders], expected[contenders], rtol=0.01)
+    np.testing.assert_allclose(scores, expected, rtol=0.15)
+    assert model.history_["objective"][-1] == pytest.approx(exact.best_estimator_.history_["objective"][-1], rel=1e-4)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_folds_on_threads_give_the_same_bits(monkeypatch, l1_ratio):
+    monkeypatch.setattr(path_means, "_ENTRIES", 1000)
+    X, y = wide_problem("sparse", 2)
+    one, two = (LogisticRegressionCV(Cs=CS, l1_ratios=[l1_ratio], n_jobs=jobs).fit(X, y) for jobs in (1, 2))
+    for name in ("scores_", "coef_path_", "coef_"):
+        np.testing.assert_array_equal(getattr(one, name), getattr(two, name))
+
+
+def test_an_error_in_one_thread_ends_the_other_folds():
+    calls = []
+
+    def scoring(model, X, y):
+        calls.append(1)
+        if len(calls) == 22:
+            raise ZeroDivisionError
+        return 0.0
+
+    with pytest.raises(ZeroDivisionError):
+        LogisticRegressionCV(Cs=np.geomspace(0.01, 1, 20), scoring=scoring, n_jobs=2).fit(*wide_problem("sparse", 2))
+    assert len(calls) < 30

@@ -1,0 +1,95 @@
+"""Fits and scores every penalty on every fold.
+
+A fold starts only from its own earlier fits: another fold's would have seen its test rows, and flatter weak penalties.
+"""
+
+import itertools
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+
+from ..fastcore import Data, Path, Problem, Stop
+from .folds import Fold, FoldScorer
+from .path_means import PathMeans, Place
+from .settings import split_penalty
+
+_MOST_LOOSENING = 30  # of the tolerance: a score's error is then under 1%, which is less than its spread over folds
+_NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' own noise moves the objective
+_HOPELESS = 0.01  # the fraction of its best by which a fold's score has fallen
+_LEAST_SHARED_ENTRIES = 1 << 17  # smaller fits are mostly Python, which threads can't share
+_SHARED_WEIGHTS = 1 << 24  # in all the fits that run at once
+
+_Traces = list[tuple[Place, np.ndarray, np.ndarray | None]]  # what `PathMeans.add` takes
+
+
+class Search:
+    def __init__(
+        self, data: Data, problem: Problem, Cs: np.ndarray, l1_ratios: np.ndarray, folds: list[Fold], scorer: FoldScorer
+    ) -> None:
+        """`problem` has all but the penalty."""
+        self._data, self._Cs, self._l1_ratios, self._folds, self._scorer = data, Cs, l1_ratios, folds, scorer
+        self._problem = problem._replace(progress=self._obey)
+        self._cancelled, self._lock, self._done = threading.Event(), threading.Lock(), itertools.count(1)
+        grid = (len(l1_ratios), len(Cs))
+        self.scores, self.iterations = np.full((len(folds), *grid), np.nan), np.zeros((len(folds), *grid), int)
+        self.means = PathMeans(grid, data.outputs, data.X.shape[1])
+        self.unfinished: set[float] = set()  # values of C
+
+    def run(self, threads: int, progress: Callable[[int, float], None]) -> None:
+        """The first fold goes alone, as it picks the features to follow. Much of a sparse fit is serial, so the other
+        folds then take a thread each.
+        """
+        data, (first, *rest) = self._data, (number for number, fold in enumerate(self._folds) if fold.usable)
+        self._add(self._trace(first, threads, progress))
+        workers = min(threads, len(rest), _SHARED_WEIGHTS // (data.outputs * data.X.shape[1]))
+        if workers < 2 or not data.sparse or data.X.nnz < _LEAST_SHARED_ENTRIES:
+            for number in rest:
+                self._add(self._trace(number, threads, progress))
+            return
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                for traces in pool.map(partial(self._trace, threads=1, progress=progress), rest):
+                    self._add(traces)
+            finally:
+                self._cancelled.set()
+
+    def _trace(self, number: int, threads: int, progress: Callable[[int, float], None]) -> _Traces:
+        """Takes one fold from the strongest penalty to the weakest, for each `l1_ratio`."""
+        fold, traces = self._folds[number], []
+        training = self._data.subset(fold.training)
+        for row, l1_ratio in enumerate(self._l1_ratios):
+            path, best, score = Path(training, threads), -np.inf, -np.inf
+            for column in np.argsort(self._Cs).tolist():
+                l2, l1 = split_penalty(1 / self._Cs[column] / training.total_weight, l1_ratio)
+                solution = path.solve(self._loosened(score < best - _HOPELESS * abs(best))._replace(l2=l2, l1=l1))
+                with self._lock:  # a user's scorer need not be safe for threads
+                    score = self._scorer.score(solution, fold.test, threads)
+                    progress(next(self._done), score)
+                best = max(best, score)
+                self.scores[number, row, column], self.iterations[number, row, column] = score, len(solution.objectives)
+                if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
+                    self.unfinished.add(float(self._Cs[column]))
+                intercept = solution.intercept if fold.has_every_class else None
+                traces.append(((row, column), self.means.followed(solution.coef), intercept))
+        return traces
+
+    def _loosened(self, hopeless: bool) -> Problem:
+        """These fits only rank the penalties. The weakest cost the most, and matter least once they overfit."""
+        data, problem = self._data, self._problem
+        noise = _NOISE_SHARE * data.outputs * data.X.shape[1] / data.count
+        tolerance = min(noise, _MOST_LOOSENING * problem.tolerance, 0.01) * (10 if hopeless else 1)
+        if tolerance <= problem.tolerance:
+            return problem
+        return problem._replace(tolerance=tolerance, imbalance=2 * tolerance**0.5, rough=hopeless)
+
+    def _add(self, traces: _Traces) -> None:
+        for trace in traces:
+            self.means.add(*trace)
+
+    def _obey(self, iteration: int, objective: float) -> None:
+        """Only the main thread hears of Ctrl-C, or of another fold's error."""
+        if self._cancelled.is_set():
+            raise CancelledError
