@@ -4,7 +4,10 @@ import csv
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from scipy import special
+
+_BLOCK_ROWS = 10_000
 
 
 def write_csv(path: Path, columns: dict[str, np.ndarray]) -> None:
@@ -33,18 +36,24 @@ def mixed_table(rows: int) -> dict[str, np.ndarray]:
     return columns | {"label": np.where(rng.random(rows) < special.expit(scores), "yes", "no")}
 
 
-def write_sparse(path: Path, rows: int, seed: int, vowpal_copy: Path | None = None) -> None:
-    """An svmlight file of 30 values a row in about 100,000 columns. Labels follow one model, whatever the seed."""
+def write_sparse(path: Path, rows: int, seed: int, *, vowpal: bool = False) -> None:
+    """An svmlight file of 30 values a row in about 100,000 columns. Labels follow one model, whatever the seed.
+
+    With `vowpal`, the same rows in Vowpal Wabbit's format.
+    """
     fields, levels = 30, 3_333
     truth = np.random.default_rng(0).normal(scale=0.6, size=fields * levels + 1)
-    rng = np.random.default_rng([1, seed])
-    indices = (levels ** rng.random((rows, fields))).astype(int) + levels * np.arange(fields)
-    hundredths = rng.integers(1, 100, size=(rows, fields))
-    labels = np.where(rng.random(rows) < special.expit((truth[indices] * hundredths).sum(axis=1) / 100), 1, -1)
-    line = "%d" + " %d:0.%02d" * fields + "\n"
-    with path.open("w") as stream:
-        for label, pairs in zip(labels, np.stack([indices, hundredths], axis=2).reshape(rows, -1), strict=True):
-            stream.write(line % (label, *pairs.tolist()))
-    if vowpal_copy:
-        with path.open() as source, vowpal_copy.open("w") as stream:
-            stream.writelines(text.replace(" ", " | ", 1) for text in source)
+    rng, bar = np.random.default_rng([1, seed]), " |" * vowpal
+    # A line is a run of these pieces: a label, each pair's two halves, and a line feed.
+    ends = [f"-1{bar}", f"1{bar}", "\n"]
+    pieces = pa.array([*(f"0.{n:02}" for n in range(100)), *(f" {n}:" for n in range(len(truth))), *ends])
+    with path.open("wb") as stream:
+        for start in range(0, rows, _BLOCK_ROWS):
+            shape = min(_BLOCK_ROWS, rows - start), fields
+            indices = np.exp(np.log(levels) * rng.random(shape)).astype(int) + levels * np.arange(fields)
+            hundredths = rng.integers(1, 100, size=shape)
+            positive = rng.random(shape[0]) < special.expit((truth[indices] * hundredths).sum(axis=1) / 100)
+            lines = np.full((shape[0], 2 * fields + 2), len(pieces) - 1)
+            lines[:, 0], lines[:, 1:-1:2], lines[:, 2::2] = len(pieces) - 3 + positive, 100 + indices, hundredths
+            text = pieces.take(lines.ravel())
+            stream.write(text.buffers()[2])

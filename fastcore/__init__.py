@@ -17,5 +17,5 @@ from .minibatch.settings import Settings, Stopping
 from .minibatch.trainer import Trainer
 from .native import Answer, copy_rows, is_sound
 from .prediction import mean_loss, predict, require_finite, weighty
-from .svmlight import parse_svmlight
+from .svmlight import look_up_indices, mark_indices, parse_svmlight, whole_lines
 from .threads import serial_blas

@@ -1,6 +1,7 @@
 """More rows, more processes, and a file that is streamed."""
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -90,9 +91,12 @@ def _vowpal(stream: Stream, threads: int, options: tuple[str, ...], passes: int)
 
 
 def _stream(data: Data) -> Race:
-    rows, train, test = 10_000 if data.quick else 1_000_000, data.scratch / "train.svm", data.scratch / "test.svm"
-    for seed, (path, count) in enumerate({train: rows, test: rows // 20}.items()):
-        writers.write_sparse(path, count, seed, vowpal_copy=path.with_suffix(".vw"))
+    """With NEURONS_STREAM_ROWS=17000000 the file encodes to over 4 GB, and the race needs 16 GB of disk."""
+    rows = 10_000 if data.quick else int(os.environ.get("NEURONS_STREAM_ROWS", 1_000_000))
+    train, test = data.scratch / "train.svm", data.scratch / "test.svm"
+    for seed, (path, count) in enumerate({train: rows, test: min(rows // 20, 200_000)}.items()):
+        writers.write_sparse(path, count, seed)
+        writers.write_sparse(path.with_suffix(".vw"), count, seed, vowpal=True)
     passes = Knob("passes", range(1, 33))
     variants = {f"rate {rate}": ("--learning_rate", rate) for rate in ("0.5", "0.2")} | {
         "BFGS": ("--bfgs", "--l2", "1")

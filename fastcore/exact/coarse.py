@@ -2,18 +2,33 @@
 
 import numpy as np
 
+from ..columns import ColumnTally
 from ..data import Data, spread_out
-from .problem import Problem
-from .sums import Sums
+from .newton import minimise
+from .problem import Problem, Solution
+from .sums import LocalSums, Sums
 
 _LEAST_STRIDE, _MOST_STRIDE = 4, 16
-_ROWS_PER_WEIGHT = 20
+_ROWS_PER_WEIGHT, _SPARSE_ROWS_PER_WEIGHT = 20, 10
 _LEAST_ROWS = 2000
+_ROWS_PER_MEAN = 4
+
+
+def minimise_from_sample(sums: LocalSums, problem: Problem, start: Solution | None) -> Solution:
+    if sums.sparse and (rows := min(_ROWS_PER_MEAN * sums.features, sums.count // 8)) > _LEAST_ROWS:
+        # Centring on the means of m rows leaves one direction that is features / m times as stiff as the rest.
+        sums.moments = ColumnTally(sums.features).add(sums.data, rows).moments()
+    if start is None and (stride := coarse_stride(sums, problem)):
+        sample = LocalSums(thinned(sums.data, stride), sums.threads)
+        sample.moments = sums.moments
+        start = minimise(sample, coarse_problem(sums, problem, stride), None)
+    return minimise(sums, problem, start)
 
 
 def coarse_stride(sums: Sums, problem: Problem) -> int | None:
     """One row in how many to sample, if that is worthwhile."""
-    wanted = max(_ROWS_PER_WEIGHT * max(sums.outputs, 2) * (sums.features + 1), _LEAST_ROWS)
+    per_weight = _SPARSE_ROWS_PER_WEIGHT if sums.sparse else _ROWS_PER_WEIGHT
+    wanted = max(per_weight * max(sums.outputs, 2) * (sums.features + 1), _LEAST_ROWS)
     stride = min(sums.count // wanted, _MOST_STRIDE)
     return None if problem.loss.quadratic or stride < _LEAST_STRIDE else stride
 

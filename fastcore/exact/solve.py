@@ -8,7 +8,7 @@ import numpy as np
 from ..data import Data
 from ..prediction import weighty
 from ..threads import serial_blas
-from .coarse import coarse_problem, coarse_stride, thinned
+from .coarse import minimise_from_sample
 from .dual import ascend
 from .newton import minimise
 from .offsets import solve_shifted
@@ -65,11 +65,7 @@ def _dispatch(sums: LocalSums, problem: Problem, start: Solution | None) -> Solu
         return minimise(sums, problem.after(solution), solution if usable else None).after(solution)
     if _is_ridge(problem) and not data.sparse and data.count <= min(sums.features / 1.5, _MOST_KERNEL_ROWS):
         return minimise_wide(sums, problem, start)
-    if start is None and (stride := coarse_stride(sums, problem)):
-        sample = LocalSums(thinned(data, stride), sums.threads)
-        sample.moments = sums.moments
-        start = minimise(sample, coarse_problem(sums, problem, stride), None)
-    return minimise(sums, problem, start)
+    return minimise_from_sample(sums, problem, start)
 
 
 def _is_ridge(problem: Problem) -> bool:

@@ -13,12 +13,16 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from ..errors import InputError, quoted
+from ..fastcore import look_up_indices, mark_indices
 from ..reading import Batch
+from ..reading.ahead import map_ahead
 from ..reading.batch import MAX_INDEX
 from ..reading.cells import flags, folded, normalized, strings
+from ..storage.spool import csr_around
 from .tally import Tally
 
 TEXT_BUCKETS = 1 << 20
+_RUN_ENTRIES = 1 << 23
 
 
 def _nothing() -> np.ndarray:
@@ -167,7 +171,7 @@ class Indexed:
 
     def __post_init__(self) -> None:
         self.entries = 0
-        self._peaks = np.zeros(0)  # by index; 0 for one not met
+        self._peaks = np.zeros(0, float if self.rescale else np.uint8)  # by index; 0 for one not met
 
     def names(self) -> list[str]:
         return list(map(str, self.indices.tolist()))
@@ -180,12 +184,12 @@ class Indexed:
         matrix = self._matrix(batch)
         if (size := matrix.indices.max(initial=-1) + 1) > len(self._peaks):
             met = np.flatnonzero(self._peaks)
-            held, self._peaks = self._peaks[met], np.zeros(size + size // 8)  # untouched pages take no memory
+            held, self._peaks = self._peaks[met], np.zeros(size + size // 8, self._peaks.dtype)
             self._peaks[met] = held
         if self.rescale:
             np.maximum.at(self._peaks, matrix.indices, np.abs(matrix.data))
         else:
-            self._peaks[matrix.indices] = 1
+            mark_indices(matrix.indices, self._peaks)
         self.entries += matrix.nnz
 
     def finish(self) -> None:
@@ -195,12 +199,19 @@ class Indexed:
     def transform(self, batch: Batch) -> csr_array:
         matrix = self._matrix(batch)
         values, indptr = matrix.data, matrix.indptr
-        positions = self._ranks.take(matrix.indices, mode="clip") - 1
+        positions = np.empty_like(matrix.indices)
+        look_up_indices(matrix.indices, self._ranks, positions)
         if not (known := positions >= 0).all():
             indptr = indptr - np.searchsorted(np.flatnonzero(~known), indptr).astype(indptr.dtype)
             values, positions = values[known], positions[known]
         values = values / self.scale[positions] if self.rescale else values
         return csr_array((values, positions, indptr), shape=(len(batch), self.width))
+
+    def transform_in_place(self, matrix: csr_array) -> csr_array:
+        """For the very rows that it learnt from, without `rescale`."""
+        ranks, runs = self._ranks, np.array_split(matrix.indices, matrix.nnz // _RUN_ENTRIES + 1)
+        list(map_ahead(lambda run: look_up_indices(run, ranks, run), runs))
+        return csr_around(matrix.data, matrix.indices, matrix.indptr, self.width)
 
     @cached_property
     def _ranks(self) -> np.ndarray:

@@ -36,6 +36,7 @@ class DataFile:
     kind = "table"
     decimal: str | None = "."
     has_header = True
+    is_brief = True  # svmlight: float32 keeps every digit of the values read so far
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path

@@ -86,8 +86,8 @@ def folded(text: str) -> str:
 
 
 def to_words(column: pa.Array, missing: Sequence[str]) -> Words:
-    raw = column.cast(pa.string()).dictionary_encode()
-    values = normalized(pc.utf8_trim_whitespace(raw.dictionary), "NFC")
+    raw = (column if column.type == pa.float64() else column.cast(pa.string())).dictionary_encode()
+    values = normalized(pc.utf8_trim_whitespace(raw.dictionary.cast(pa.string())), "NFC")
     absent = pc.is_in(values, strings(["", *missing]))
     clean = pc.if_else(absent, None, values).dictionary_encode()
     codes = Words(values, raw.indices.fill_null(-1).to_numpy()).spread(clean.indices.fill_null(-1).to_numpy(), -1)

@@ -1,5 +1,6 @@
 """svmlight (LIBSVM) files. Column j of the matrix is index j, so files line up whichever indices they use."""
 
+import codecs
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from ..errors import InputError
-from ..fastcore import parse_svmlight
-from .batch import BATCH_BYTES, LABEL, MAX_INDEX, DataFile, ReadOptions, open_text
+from ..fastcore import parse_svmlight, whole_lines
+from .ahead import map_ahead
+from .batch import BATCH_BYTES, LABEL, MAX_INDEX, DataFile, ReadOptions, open_bytes
 
 MAX_LINE_BYTES = 64 << 20
 
@@ -23,27 +25,47 @@ class SvmlightFile(DataFile):
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], csr_array]]:
         first_line = 1
-        for lines in self._runs_of_lines():
-            try:
-                labels, line_numbers, values, indices, indptr = parse_svmlight(lines, first_line, MAX_INDEX)
-            except ValueError as error:
-                raise InputError(f"{self.path}, {error}.") from None
-            matrix = csr_array((values, indices, indptr), shape=(len(labels), MAX_INDEX + 1))
-            if not matrix.has_canonical_format:
-                lengths = np.diff(indptr)
-                matrix.sum_duplicates()  # also sorts
-                if (repeats := np.diff(matrix.indptr) != lengths).any():
-                    raise InputError(f"{self.path}, line {line_numbers[repeats.argmax()]}: an index occurs twice.")
-            yield [pa.array(labels, from_pandas=True) for _ in names], matrix
-            first_line += int(np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n")))
-
-    def _runs_of_lines(self) -> Iterator[bytes]:
         try:
-            with open_text(self.path, self.options.encoding) as text:
-                while run := text.read(BATCH_BYTES):
-                    rest = text.readline(MAX_LINE_BYTES)
-                    if len(rest) == MAX_LINE_BYTES:
-                        raise InputError(f"{self.path}: a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB.")
-                    yield (run + rest.removesuffix("\n") + "\n").encode()
+            for labels, matrix, lines, brief in map_ahead(_parse, self._runs_of_lines()):
+                self.is_brief &= brief
+                yield [labels] * len(names), matrix
+                first_line += lines
         except UnicodeError:
             raise self.undecodable() from None
+        except _LineError as error:
+            raise InputError(f"{self.path}, line {first_line + error.args[0]}: {error.args[1]}.") from None
+
+    def _runs_of_lines(self) -> Iterator[np.ndarray]:
+        with pa.transcoding_input_stream(open_bytes(self.path), self.options.encoding, "utf-8") as stream:
+            rest = np.frombuffer(stream.read(3).removeprefix(codecs.BOM_UTF8), np.uint8)
+            while len(rest) < MAX_LINE_BYTES:
+                text = np.empty(len(rest) + BATCH_BYTES + 1, np.uint8)
+                text[: len(rest)] = rest
+                size = len(rest) + stream.readinto(text[len(rest) : -1])
+                if size < len(text) - 1:  # Arrow's streams fall short only at their end
+                    text[size] = ord("\n")
+                    yield text[: size + 1]
+                    return
+                if end := whole_lines(text[:size]):
+                    yield text[:end]
+                rest = text[end:size]
+        raise InputError(f"{self.path}: a line is longer than the limit of {MAX_LINE_BYTES >> 20} MB.")
+
+
+class _LineError(Exception):
+    """A line, counted from the start of its run, and what is wrong with it."""
+
+
+def _parse(text: np.ndarray) -> tuple[pa.Array, csr_array, int, bool]:
+    try:
+        rows = parse_svmlight(text, MAX_INDEX)
+    except ValueError as error:
+        text.tobytes().decode()  # the encoding may be to blame
+        raise _LineError(*error.args) from None
+    matrix = csr_array((rows.values, rows.indices, rows.indptr), shape=(len(rows.labels), MAX_INDEX + 1))
+    if not rows.ordered:
+        lengths = np.diff(rows.indptr)
+        matrix.sum_duplicates()  # also sorts
+        if (repeats := np.diff(matrix.indptr) != lengths).any():
+            raise _LineError(int(rows.row_lines[repeats.argmax()]), "an index occurs twice")
+    return pa.array(rows.labels, from_pandas=True), matrix, rows.lines, rows.brief

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 from ..reading import Batch
-from ..reading.batch import DataFile
+from ..reading.batch import MAX_INDEX, DataFile
 
 MEMORY_BYTES = 16 << 20
+MAX_INT32 = 2**31 - 1
+LARGE_ENTRIES = 4_000_000  # from here on, values are stored as float32 if that does no harm
 
 
 class _Spool:
@@ -62,13 +65,13 @@ class ArraySpool(_Spool):
             return np.frombuffer(self._file.getbuffer(), self.dtype)
         return np.memmap(self._file, self.dtype, mode="r+")  # type: ignore[call-overload]
 
-    def converted(self, dtype: DTypeLike) -> np.ndarray:
+    def converted(self, dtype: DTypeLike) -> "ArraySpool":
+        if dtype == self.dtype:
+            return self
         values, copy = self.array(), ArraySpool(dtype)
-        if copy.dtype == self.dtype:
-            return values
         for run in np.array_split(values, values.nbytes // MEMORY_BYTES + 1):
             copy.append(run)
-        return copy.array()
+        return copy
 
 
 class MatrixSpool:
@@ -76,34 +79,61 @@ class MatrixSpool:
 
     def __init__(self, width: int, dtype: DTypeLike, sparse: bool) -> None:
         self._width, self._sparse = width, sparse
-        self._values, self._indices, self._indptr = ArraySpool(dtype), ArraySpool(np.int32), ArraySpool(np.int64)
+        self.values, self._indices, self._indptr = ArraySpool(dtype), ArraySpool(np.int32), ArraySpool(np.int32)
         self._indptr.append(np.zeros(1))
 
     def append(self, rows: Any) -> None:
         if self._sparse:
-            self._indptr.append(rows.indptr[1:].astype(np.int64) + self._values.size)
+            if self.values.size + rows.nnz > MAX_INT32:  # SciPy wants one type for both index arrays
+                self._indices, self._indptr = self._indices.converted(np.int64), self._indptr.converted(np.int64)
+            self._indptr.append(rows.indptr[1:].astype(np.int64) + self.values.size)
             self._indices.append(rows.indices)
-        self._values.append(rows.data if self._sparse else rows)
+        self.values.append(rows.data if self._sparse else rows)
 
     def matrix(self) -> Any:
         if not self._sparse:
-            return self._values.array().reshape(-1, self._width)
-        # SciPy wants one type for both index arrays, and its constructor would convert them in memory.
-        index_type = np.int32 if self._values.size < 2**31 else np.int64
-        matrix = csr_array((self._indptr.size - 1, self._width), dtype=self._values.dtype)
-        matrix.data = self._values.array()
-        matrix.indices, matrix.indptr = (spool.converted(index_type) for spool in (self._indices, self._indptr))
-        return matrix
+            return self.values.array().reshape(-1, self._width)
+        return csr_around(self.values.array(), self._indices.array(), self._indptr.array(), self._width)
+
+
+def csr_around(values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> csr_array:
+    """SciPy's constructor would copy views of large arrays, and convert the indices in memory."""
+    matrix = csr_array((len(indptr) - 1, width), dtype=values.dtype)
+    matrix.data, matrix.indices, matrix.indptr = values, indices, indptr
+    return matrix
+
+
+def row_run(X: Any, start: int, stop: int) -> Any:
+    """X[start:stop], which shares X's entries."""
+    if isinstance(X, np.ndarray):
+        return X[start:stop]
+    indptr = X.indptr[start : stop + 1]
+    entries = slice(indptr[0], indptr[-1])
+    return csr_around(X.data[entries], X.indices[entries], indptr - indptr[0], X.shape[1])
 
 
 class BatchSpool(_Spool):
-    """Keeps parsed batches, so that a file is parsed once however many passes follow."""
+    """Keeps parsed batches, so that a file is parsed once however many passes follow.
+
+    The rows of svmlight files are stacked apart from the rest, so that a fit can use them where they lie.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self._entries: list[tuple[DataFile, list[int]]] = []
+        self._stack, self._is_brief = MatrixSpool(MAX_INDEX + 1, np.float64, sparse=True), True
+
+    @cached_property
+    def matrix(self) -> csr_array:
+        return self._stack.matrix()
 
     def append(self, batch: Batch) -> None:
+        if batch.file.kind == "svmlight":
+            stack, self._is_brief = self._stack, self._is_brief and batch.file.is_brief
+            single = self._is_brief and stack.values.size > LARGE_ENTRIES
+            stack.values = stack.values.converted(np.float32 if single else np.float64)
+            stack.append(batch.matrix)
+            batch = replace(batch, matrix=None)
         buffers: list[pickle.PickleBuffer] = []
         frame = pickle.dumps(replace(batch, file=None), 5, buffer_callback=buffers.append)  # type: ignore[arg-type]
         parts = [memoryview(frame), *(buffer.raw() for buffer in buffers)]
@@ -112,9 +142,13 @@ class BatchSpool(_Spool):
         self._entries.append((batch.file, [len(part) for part in parts]))
 
     def __iter__(self) -> Iterator[Batch]:
-        position = 0
+        position = row = 0
         for file, sizes in self._entries:
             self._file.seek(position)
             frame, *buffers = map(self._file.read, sizes)
             position += sum(sizes)
-            yield replace(pickle.loads(frame, buffers=buffers), file=file)
+            batch = replace(pickle.loads(frame, buffers=buffers), file=file)
+            if file.kind == "svmlight":
+                batch.matrix = row_run(self.matrix, row, row + len(batch))
+            row += len(batch)
+            yield batch

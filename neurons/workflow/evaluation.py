@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,14 @@ from ..encoding import Classes
 from ..encoding.labels import MAX_CLASSES
 from ..errors import InputError, listed, quoted
 from ..reading import Batch, Paths, ReadOptions, Source
+from ..reading.ahead import map_ahead
 from ..reading.cells import folded
-from ..storage.spool import ArraySpool
-from .model import SCORES_AT_ONCE, Model
+from ..storage.spool import ArraySpool, row_run
+from .model import ABSTAIN, SCORES_AT_ONCE, Model
 
 CALIBRATION_BINS = 10
 MAX_CLASSES_IN_CONFUSION = 200
+_RUN_ROWS = 1 << 16
 
 
 class Evaluation:
@@ -35,39 +37,25 @@ class Evaluation:
         # By bin: rows, their predicted probability, and how often it came true.
         self.calibration = np.zeros((3, CALIBRATION_BINS))
         self._loss = 0.0
-        self._scores = ArraySpool(np.float64), ArraySpool(np.float64)
+        self._scores: list[ArraySpool] = []  # of each of two classes
 
     def add(self, X: Any, y: np.ndarray) -> "Evaluation":
         """Counts encoded rows, whose classes are given as positions."""
-        step = min(SCORES_AT_ONCE // len(self.classes), 1 << 16)
-        for start in range(0, len(y), step):
-            self._add(X[start : start + step], y[start : start + step])
+        size = len(self.classes)
+        step = min(SCORES_AT_ONCE // size, _RUN_ROWS)
+        runs = ((row_run(X, start, start + step), y[start : start + step]) for start in range(0, len(y), step))
+        for run in map_ahead(lambda run: _judge(self._model, *run), runs):
+            self.support += run.support
+            self._chosen += run.chosen
+            self._right += run.right
+            self._loss += run.loss
+            self.calibration += run.calibration
+            if self.confusion is not None:
+                self.confusion += run.confusion
+            self._scores = self._scores or [ArraySpool(scores.dtype) for scores in run.scores]
+            for spool, scores in zip(self._scores, run.scores, strict=True):
+                spool.append(scores)
         return self
-
-    def _add(self, X: Any, y: np.ndarray) -> None:
-        size, estimator = len(self.classes), self._model.estimator
-        choices, probabilities = self._model.decide(X)
-        self.support += np.bincount(y, minlength=size)
-        self._chosen += np.bincount(choices + 1, minlength=size + 1)[1:]
-        self._right += np.bincount(y[choices == y], minlength=size)
-        if self.confusion is not None:
-            cells = y.astype(np.intp) * (size + 1) + choices % (size + 1)
-            self.confusion += np.bincount(cells, minlength=self.confusion.size).reshape(size, -1)
-        if size == 2:
-            scores = estimator.decision_function(X)
-            for label, spool in enumerate(self._scores):
-                spool.append(scores[y == label])
-        if probabilities is not None:
-            truth = probabilities[np.arange(len(y)), y].astype(np.float64)
-            self._loss -= np.log(truth[truth > 1e-30]).sum()
-            if len(tiny := np.flatnonzero(truth <= 1e-30)):
-                self._loss -= estimator.predict_log_proba(X[tiny])[np.arange(len(tiny)), y[tiny]].sum(dtype=float)
-            claimed = np.ones_like(y) if size == 2 else probabilities.argmax(axis=1)
-            claims = probabilities[np.arange(len(y)), claimed]
-            bins = np.minimum((claims * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
-            self.calibration += [
-                np.bincount(bins, weights, CALIBRATION_BINS) for weights in (None, claims, claimed == y)
-            ]
 
     @property
     def rows(self) -> int:
@@ -99,12 +87,15 @@ class Evaluation:
         """The chance that a row of the second class outscores one of the first; a tie counts half."""
         if len(self.classes) != 2 or not self.support.all():
             return None
-        negatives, positives = (spool.array() for spool in self._scores)
-        negatives.sort()
-        positives.sort()
-        runs = np.array_split(positives, len(positives) // SCORES_AT_ONCE + 1)
-        wins = sum(int(negatives.searchsorted(run, side).sum()) for run in runs for side in ("left", "right"))
-        return wins / 2 / len(negatives) / len(positives)
+        negatives, positives = both = [spool.array() for spool in self._scores]
+        list(map_ahead(np.ndarray.sort, both))
+
+        def doubled_wins(run: np.ndarray) -> int:
+            near = negatives[(below := int(negatives.searchsorted(run[0]))) : negatives.searchsorted(run[-1], "right")]
+            return 2 * below * len(run) + sum(int(near.searchsorted(run, side).sum()) for side in ("left", "right"))
+
+        runs = np.array_split(positives, len(positives) // _RUN_ROWS + 1)
+        return sum(map_ahead(doubled_wins, runs)) / 2 / len(negatives) / len(positives)
 
     def per_class(self) -> dict[str, dict[str, Any]]:
         counts = zip(self.classes, self._right.tolist(), self._chosen.tolist(), self.support.tolist(), strict=True)
@@ -135,6 +126,45 @@ class Evaluation:
             "per_class": self.per_class(),
             "confusion": None if self.confusion is None else self.confusion[:, :-1].tolist(),
         }
+
+
+class _Run(NamedTuple):
+    """What a run of rows adds to an evaluation."""
+
+    support: np.ndarray
+    chosen: np.ndarray
+    right: np.ndarray
+    confusion: np.ndarray | int
+    scores: list[np.ndarray]
+    loss: float = 0.0
+    calibration: np.ndarray | int = 0
+
+
+def _judge(model: Model, X: Any, y: np.ndarray) -> _Run:
+    size, estimator, y = len(model.classes), model.estimator, y.astype(np.intp)
+    scores = estimator.decision_function(X) if size == 2 else None
+    choices, probabilities = model.decide(X, scores)
+    choices[choices == ABSTAIN] = size
+    by_class = [] if scores is None else [scores.compress(y == label) for label in range(2)]
+    if size <= MAX_CLASSES_IN_CONFUSION:
+        table = np.bincount(y * (size + 1) + choices, minlength=size * (size + 1)).reshape(size, -1)
+        run = _Run(table.sum(axis=1), table.sum(axis=0)[:-1], table.diagonal(), table, by_class)
+    else:
+        support, chosen, right = (np.bincount(of, minlength=size)[:size] for of in (y, choices, y[choices == y]))
+        run = _Run(support, chosen, right, 0, by_class)
+    if probabilities is None:
+        return run
+    starts = np.arange(0, probabilities.size, size)
+    truth = probabilities.take(starts + y).astype(np.float64)
+    logs = np.log(np.maximum(truth, 1e-30))
+    if len(tiny := np.flatnonzero(truth <= 1e-30)):
+        logs[tiny] = estimator.predict_log_proba(X[tiny])[np.arange(len(tiny)), y[tiny]]
+    claimed = 1 if size == 2 else probabilities.argmax(axis=1)
+    claims = probabilities.take(starts + claimed)
+    bins = np.minimum((claims * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
+    false, true = np.bincount(2 * bins + (claimed == y), minlength=2 * CALIBRATION_BINS).reshape(-1, 2).T
+    calibration = np.array([false + true, np.bincount(bins, claims, CALIBRATION_BINS), true])
+    return run._replace(loss=-logs.sum(), calibration=calibration)
 
 
 def evaluate(model: Model, paths: Paths, options: ReadOptions | None = None, labels: Paths = ()) -> Evaluation:

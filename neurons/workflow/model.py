@@ -9,6 +9,7 @@ import numpy as np
 from ..encoding import Encoding
 from ..encoding.parts import Numbers
 from ..errors import InputError
+from ..fastcore import SOFTMAX, Answer, predict
 from ..reading import Batch, Paths, ReadOptions, Source
 from ..reading.batch import LABEL
 from ..reading.cells import MISSING
@@ -85,13 +86,22 @@ class Model:
             for start in range(0, len(batch), step):
                 yield batch.take(np.arange(len(batch)) // step == start // step)
 
-    def decide(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        """Each encoded row's class as a position, or ABSTAIN, and its probabilities if the estimator has any."""
+    def decide(self, X: Any, scores: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each encoded row's class as a position, or ABSTAIN, and its probabilities if the estimator has any.
+
+        For two classes, the rows' `scores` spare a pass over X.
+        """
         if not self.has_probabilities:
-            scores = self.estimator.decision_function(X)
+            scores = self.estimator.decision_function(X) if scores is None else scores
             return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1), None
-        probabilities = self.estimator.predict_proba(X)
-        choices = probabilities.argmax(axis=1)
+        if scores is None:
+            probabilities = self.estimator.predict_proba(X)
+        else:
+            probabilities = predict(scores[:, None], np.ones((1, 1)), np.zeros(1), Answer.PROBABILITIES, lambda: 1, SOFTMAX)
+        if len(self.classes) == 2:  # argmax is slow on short rows
+            choices = (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
+        else:
+            choices = probabilities.argmax(axis=1)
         if self.threshold is not None:
             choices[probabilities.max(axis=1) <= self.threshold] = ABSTAIN
         return choices, probabilities

@@ -17,6 +17,8 @@ def hold_out(y: np.ndarray, classes: int, size: float, seed: int) -> np.ndarray:
             f"The test size must be a share below 1 or a number of rows up to {len(y) - classes:,}, not {size:g}."
         )
     wanted = _apportion(totals, min(max(round(size * len(y)), size > 0), len(y) - classes) if size < 1 else int(size))
+    if not wanted.any():
+        return np.zeros(len(y), bool)
     random, mask = np.random.default_rng(seed), ArraySpool(bool)
     seen, taken = np.zeros((2, classes), np.int64)
     for block in blocks:  # each gives its share of every class

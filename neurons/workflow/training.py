@@ -10,20 +10,20 @@ import numpy as np
 from sklearn.base import clone
 
 from ..encoding import Choices, Classes, Dataset, Encoding, learn_encoding, survey
+from ..encoding.parts import Indexed
 from ..errors import InputError, counted, listed, quoted
 from ..estimators import LogisticRegression, Perceptron
 from ..estimators.neuron import Neuron
 from ..estimators.settings import minibatch_requests
 from ..reading import Batch, Paths, ReadOptions, Source
 from ..reading.cells import strings, to_words
-from ..storage.spool import ArraySpool, MatrixSpool
+from ..storage.spool import LARGE_ENTRIES, ArraySpool, MatrixSpool
 from .evaluation import Evaluation, labelled_batches
 from .model import Model, check_threshold
 from .split import hold_out
 
 MAX_WEIGHTS = 250_000_000
 FOLDS = 5  # scikit-learn's default
-LARGE_ENTRIES = 4_000_000  # from here on, standardised features are stored as float32
 
 
 @dataclass
@@ -77,7 +77,7 @@ def train(
     fitter = _Fitter(data, estimator, False if summary else scale, summary, threshold, seed, progress)
 
     judged = fitter.prepare(held)
-    X, y = fitter.encode(judged.encoding, _rows(data, held, False))
+    X, y = fitter.encode(judged.encoding, _rows(data, held)) if held.any() else fitter.encode_all(judged.encoding)
     on_test: Evaluation | None = None
     validation = {}
     if test or held.any():
@@ -108,7 +108,7 @@ def train(
     del X
     if refit and held.any():
         result.model = model = fitter.prepare(None)
-        result.fit_seconds += fitter.fit(model, *fitter.encode(model.encoding, _rows(data, None)), start=judged)
+        result.fit_seconds += fitter.fit(model, *fitter.encode_all(model.encoding), start=judged)
     return result
 
 
@@ -149,14 +149,23 @@ class _Fitter:
         )
 
     def encode(self, encoding: Encoding, batches: Iterable[tuple[Batch, np.ndarray]]) -> tuple[Any, np.ndarray]:
-        entries = sum(part.entries for part in encoding.parts)
-        is_scaled = self.scale is not False and (encoding.kind != "svmlight" or self.scale)
-        dtype = np.float32 if is_scaled and entries > LARGE_ENTRIES else np.float64
+        dtype: Any = np.float64
+        if encoding.kind == "svmlight" and not self.scale:
+            dtype = self.data.batches.matrix.dtype
+        elif self.scale is not False and sum(part.entries for part in encoding.parts) > LARGE_ENTRIES:
+            dtype = np.float32
         X, y = MatrixSpool(encoding.width, dtype, encoding.is_sparse), ArraySpool(np.int16)
         for batch, classes in batches:
             X.append(encoding.transform(batch, dtype))
             y.append(classes)
         return X.matrix(), y.array()
+
+    def encode_all(self, encoding: Encoding) -> tuple[Any, np.ndarray]:
+        """The last use of the parsed rows, so those of svmlight files can become X with no copy."""
+        part = encoding.parts[0]
+        if type(part) is Indexed and encoding.is_sparse and not part.rescale:
+            return part.transform_in_place(self.data.batches.matrix), self.data.y
+        return self.encode(encoding, _rows(self.data, None))
 
     def fit(self, model: Model, X: Any, y: np.ndarray, start: Model | None = None, **validation: Any) -> float:
         """Fits on class positions, which is quicker than on text, and returns the seconds that it took."""
