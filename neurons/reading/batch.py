@@ -36,6 +36,7 @@ class DataFile:
     kind = "table"
     decimal: str | None = "."
     has_header = True
+    keeps_empty_rows = False
     is_brief = True  # svmlight: float32 keeps every digit of the values read so far
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
@@ -43,6 +44,7 @@ class DataFile:
         self.options = options
         self.missing = MISSING if options.missing is None else tuple(options.missing)
         self.names: list[str] = []
+        self.repeats: dict[str, str] = {}  # see `renamed_repeats`
         self.notes: list[str] = []
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], Any]]:
@@ -51,6 +53,9 @@ class DataFile:
 
     def place(self, row: int) -> str:
         return f"{self.path}, row {row + 1}"
+
+    def ambiguous(self, name: str) -> InputError:
+        return InputError(f"{self.path} has more than one column named {quoted(name)}. Rename or delete all but one.")
 
     def undecodable(self) -> InputError:
         return InputError(

@@ -1,6 +1,7 @@
 """CSV, TSV and their kin. Arrow splits the cells; Python's slower reader, which counts lines, finds a fault's place."""
 
 import csv
+import io
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -41,7 +42,9 @@ class DelimitedFile(DataFile):
         if layout.width > MAX_COLUMNS:
             raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Save it as .npy or svmlight.")
         self.names, self.has_header, self.decimal = layout.names, layout.has_header, layout.decimal
-        self._has_rows = not complete or layout.lines_above_data < len(sample)
+        self.repeats = layout.repeats
+        below = islice(io.StringIO(sample, newline=""), layout.lines_above_data, None)
+        self._has_rows = not complete or any(line.strip(" \r\n") for line in below)
         self._checked = False
         if layout.title_lines:
             self.notes.append(f"Skipped {counted(layout.title_lines, 'line')} above the table in {path}.")
@@ -57,16 +60,20 @@ class DelimitedFile(DataFile):
             if any(map(_has_line_break, columns)) or not _blank_rows(columns[len(self.names) :], len(columns[0])).all():
                 self._check()
             # A table of one column writes a missing value as "", and that is a row.
-            blank = _blank_rows(columns, len(columns[0])) & (self.layout.width > 1)
-            blanks += int(blank.sum())
+            empty = _blank_rows(columns, len(columns[0])) & (self.layout.width > 1)
+            blanks += int(empty.sum())
+            blank = empty & (not self.keeps_empty_rows)
             chosen = [columns[positions[name]] for name in names]
             if (repeat := self._repeated_header(columns)) is not None:
                 raise InputError(f"{self.place(rows + int((~blank[:repeat]).sum()))}: the header is repeated.")
             yield [column.filter(~blank) for column in chosen] if blank.any() else chosen, None
-            if len(first_cells := columns[0].filter(~blank)):
-                rows += len(first_cells)
-                total_row = rows - 1 if _ends_in_total(first_cells) else None
-        if blanks and (note := f"Skipped {counted(blanks, 'row')} of empty cells in {self.path}.") not in self.notes:
+            if len(filled := np.flatnonzero(~empty)):
+                last = rows + int((~blank[: filled[-1]]).sum())
+                total_row = last if _ends_in_total(columns[0].filter(~empty)) else None
+            rows += int((~blank).sum())
+        treatment = "Took all values as missing for" if self.keeps_empty_rows else "Skipped"
+        note = f"{treatment} {counted(blanks, 'row')} of empty cells in {self.path}."
+        if blanks and note not in self.notes:
             self.notes.append(note)
         if total_row:
             raise InputError(f"{self.place(total_row)}: the last row is a total, not a case. Delete it.")
@@ -74,6 +81,11 @@ class DelimitedFile(DataFile):
     def place(self, row: int) -> str:
         line, _ = next(islice(self._rows(strict=False), row, None))
         return f"{self.path}, line {line}"
+
+    @property
+    def _keeps_blank_lines(self) -> bool:
+        """That is how a spreadsheet writes an empty row of one column."""
+        return self.keeps_empty_rows and self.layout.width == 1
 
     def _repeated_header(self, columns: list[pa.Array]) -> int | None:
         """As where files were joined end to end. An unnamed first column is not compared."""
@@ -104,6 +116,7 @@ class DelimitedFile(DataFile):
                     delimiter=separator,
                     quote_char=False if "quoting" in layout.dialect else '"',
                     newlines_in_values=True,
+                    ignore_empty_lines=not self._keeps_blank_lines,
                     invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip() else "skip",
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
@@ -126,14 +139,16 @@ class DelimitedFile(DataFile):
         self._checked = True
 
     def _rows(self, strict: bool) -> Iterator[tuple[int, list[str]]]:
-        """Yields each row that is not blank with the line where it starts, and refuses the first faulty one."""
+        """Yields each row that counts with the line where it starts, and refuses the first faulty one."""
         layout = self.layout
         line = first_line = layout.lines_above_data + 1
+        keeps_empty_rows = self.keeps_empty_rows or layout.width == 1
         try:
             with open_text(self.path, self.options.encoding, newline="") as text:
                 reader = csv.reader(islice(text, layout.lines_above_data, None), strict=strict, **layout.dialect)
                 for cells in reader:
-                    if "".join(cells).strip() or len(cells) == layout.width == 1:
+                    cells = cells or [""] * self._keeps_blank_lines
+                    if "".join(cells).strip() or (len(cells) == layout.width and keeps_empty_rows):
                         if len(cells) != layout.width or "".join(cells[len(self.names) :]).strip():
                             raise InputError(
                                 f"{self.path}, line {line}: this row has {counted(len(cells), 'cell')}, but the table "

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ..errors import InputError
 from .batch import ReadOptions
 from .cells import EITHER_MARK, NO_NUMBER, NUMBER, is_number, without_ornament
-from .names import loose, positional_names, unique_names
+from .names import loose, positional_names, renamed_repeats, unique_names
 
 SEPARATORS = "\t;,|"  # in a tie the earlier wins, as commas may be decimal marks
 SAMPLE_ROWS = 500
@@ -20,7 +20,7 @@ MAX_TITLE_ROWS = 50
 
 
 class Row(NamedTuple):
-    lines_above: int
+    last_line: int
     cells: list[str]
 
     @property
@@ -33,6 +33,7 @@ class Layout:
     dialect: dict[str, Any]  # keywords of csv.reader
     width: int  # cells in a row, counting nameless empty ones at its end
     names: list[str]
+    repeats: dict[str, str]
     has_header: bool
     title_lines: int
     lines_above_data: int
@@ -52,17 +53,17 @@ def find_layout(sample: str, complete: bool, options: ReadOptions, expected: Seq
         if len(header) == width - 1 and any(cells[-1] for cells in body):
             header = ["", *header]  # R's write.table gives the row names no header
         header = [*header, ""][:width]
-        lines_above_data = rows[top + 1].lines_above if top + 1 < len(rows) else len(sample)
+        lines_above_data = rows[top].last_line
     else:
         # Above data, only a lone cell is a title. Anything else is a row, to be read or refused.
         top = next((at for at, row in enumerate(rows[:top]) if row.filled > 1 or len(row.cells) == width), top)
-        header, lines_above_data = [""] * width, rows[top].lines_above
+        header, lines_above_data = [""] * width, rows[top - 1].last_line if top else 0
         body.append(rows[top].cells)
     while len(header) > 1 and not header[-1] and not any(any(cells[len(header) - 1 :]) for cells in body):
         header.pop()
     names = unique_names(header) if has_header else positional_names(len(header))
     decimal = options.decimal or _decimal_mark(body, dialect["delimiter"])
-    return Layout(dialect, width, names, has_header, top, lines_above_data, decimal)
+    return Layout(dialect, width, names, renamed_repeats(header), has_header, top, lines_above_data, decimal)
 
 
 def _no_separator(sample: str, expected: Sequence[str]) -> str | None:
@@ -77,11 +78,10 @@ def _split(sample: str, complete: bool, separator: str | None) -> tuple[dict[str
 
     def rows_of(dialect: dict[str, Any]) -> list[Row]:
         reader = csv.reader(io.StringIO(sample, newline=""), **dialect)
-        rows, lines_above = [], 0
+        rows = []
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                rows.append(Row(lines_above, [cell.strip() for cell in cells]))
-            lines_above = reader.line_num
+                rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
             if len(rows) == SAMPLE_ROWS:
                 return rows
         return rows if complete or len(rows) < 2 else rows[:-1]

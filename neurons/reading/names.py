@@ -22,6 +22,13 @@ def unique_names(cells: Sequence[str]) -> list[str]:
     return list(names)
 
 
+def renamed_repeats(cells: Sequence[str]) -> dict[str, str]:
+    """The names that `unique_names` makes up for repeats, each with the name that is repeated."""
+    return {
+        name: stem for name, stem in zip(unique_names(cells), map(tidy, cells), strict=True) if stem not in ("", name)
+    }
+
+
 def loose(name: str) -> str:
     return re.sub(r"[\s_.-]+", "", folded(name))
 

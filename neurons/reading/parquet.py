@@ -9,7 +9,7 @@ import pyarrow.parquet
 
 from ..errors import InputError, quoted
 from .batch import BATCH_BYTES, DataFile, ReadOptions
-from .names import unique_names
+from .names import renamed_repeats, unique_names
 
 
 class ParquetFile(DataFile):
@@ -21,11 +21,13 @@ class ParquetFile(DataFile):
         index = (schema.pandas_metadata or {}).get("index_columns", ())
         stored = [name for name in schema.names if not name.startswith("__index_level_")]
         stored.sort(key=lambda name: name not in index)
-        self.names = unique_names(stored)
+        self.names, self.repeats = unique_names(stored), renamed_repeats(stored)
         self._stored = dict(zip(self.names, stored, strict=True))
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], None]]:
         stored = [self._stored[name] for name in names]
+        if repeated := set(stored) & set(self.repeats.values()):  # Arrow picks columns by name
+            raise self.ambiguous(min(repeated))
         with self._open() as file:
             for batch in file.iter_batches(max(1024, BATCH_BYTES // 8 // len(names)), columns=stored):
                 yield [self._plain(name, batch[name]) for name in stored], None

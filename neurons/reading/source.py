@@ -68,6 +68,7 @@ class Source:
             expected = expected or file.names
             if file.kind != self.files[0].kind:
                 raise InputError(f"{path} and {data_paths[0]} are different kinds of file.")
+        self._expected = expected
         self.decimal_comma = decimal_comma or any(file.decimal == "," for file in self.files)
         for file in self.files:
             if file.decimal is None and self.decimal_comma:
@@ -83,11 +84,16 @@ class Source:
         """The column that a user means by `name`."""
         return _find(self.files[0], [name])[0]
 
-    def batches(self, names: Sequence[str] | None = None) -> Iterator[Batch]:
+    def batches(self, names: Sequence[str] | None = None, *, every_row: bool = False) -> Iterator[Batch]:
+        """With `every_row`, rows of empty cells are kept, so that answers line up with the files."""
         names = self.names if names is None else list(dict.fromkeys(names))
         own_names = [_find(file, names) for file in self.files]  # before any work is done
         for file, own in zip(self.files, own_names, strict=True):
-            start = 0
+            for twin, name in file.repeats.items():
+                if name in own and twin not in self._expected:  # a repeat that training met too is matched by its order
+                    raise file.ambiguous(name)
+        for file, own in zip(self.files, own_names, strict=True):
+            start, file.keeps_empty_rows = 0, every_row
             with _naming(file.path):
                 for columns, matrix in _read_ahead(file.read(own)):
                     count = len(columns[0]) if matrix is None else matrix.shape[0]

@@ -178,7 +178,7 @@ def evaluate(model: Model, paths: Paths, options: ReadOptions | None = None, lab
 def labelled_batches(model: Model, source: Source, evaluation: Evaluation) -> Iterator[tuple[Batch, np.ndarray]]:
     """Yields the rows of known classes, and counts the others in `evaluation`."""
     classes, unknown, known_rows = Classes(model.classes), evaluation.unknown, 0
-    for batch in model.batches(source, [model.target]):
+    for batch in model.batches(source, [model.target], every_row=False):
         words = batch.words(model.target)
         y = classes.positions(words)
         evaluation.unlabelled += int(np.count_nonzero(y == -1))

@@ -79,10 +79,10 @@ class Model:
             )
         return source
 
-    def batches(self, source: Source, extra: Sequence[str] = ()) -> Iterator[Batch]:
+    def batches(self, source: Source, extra: Sequence[str] = (), *, every_row: bool = True) -> Iterator[Batch]:
         """Batches that are short enough for their scores to fit in memory."""
         step = SCORES_AT_ONCE // len(self.classes)
-        for batch in source.batches([*self.encoding.columns, *extra]):
+        for batch in source.batches([*self.encoding.columns, *extra], every_row=every_row):
             for start in range(0, len(batch), step):
                 yield batch.take(np.arange(len(batch)) // step == start // step)
 
@@ -97,7 +97,9 @@ class Model:
         if scores is None:
             probabilities = self.estimator.predict_proba(X)
         else:
-            probabilities = predict(scores[:, None], np.ones((1, 1)), np.zeros(1), Answer.PROBABILITIES, lambda: 1, SOFTMAX)
+            probabilities = predict(
+                scores[:, None], np.ones((1, 1)), np.zeros(1), Answer.PROBABILITIES, lambda: 1, SOFTMAX
+            )
         if len(self.classes) == 2:  # argmax is slow on short rows
             choices = (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
         else:
