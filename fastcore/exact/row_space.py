@@ -2,7 +2,10 @@
 poses the same problem with only as many features as rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -13,6 +16,7 @@ from .problem import Problem, Solution, Stop
 from .sums import LocalSums
 
 _BLOCK_ENTRIES = 1 << 17
+_PARTIAL_ENTRIES = 1 << 23  # in all the threads' sums
 _FEW_ITERATIONS = 25
 _JITTER = 4e-16  # of the trace: makes the factorisation safe
 _HARMLESS = 1e-7  # the largest jitter, beside the penalty's own curvature
@@ -31,10 +35,8 @@ def minimise_wide(sums: LocalSums, problem: Problem, start: Solution | None) -> 
 
 
 def _minimise_reduced(sums: LocalSums, problem: Problem, start: Solution | None) -> Solution:
-    data, centre = sums.data, sums.moments.mean * problem.fit_intercept
-    kernel = np.zeros((data.count, data.count))
-    for _, block in _centred_blocks(data, centre):
-        kernel += block @ block.T
+    data, rows = sums.data, _CentredRows(sums, problem.fit_intercept)
+    kernel = rows.total(lambda span, block: block @ block.T)
     jitter = _JITTER * kernel.trace() + 1e-300
     if not np.isfinite(jitter):
         raise NotFiniteError
@@ -45,13 +47,15 @@ def _minimise_reduced(sums: LocalSums, problem: Problem, start: Solution | None)
 
     def widen(narrow: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shares = solve_triangular(L, narrow.T, trans="T", lower=True, check_finite=False).T
-        coef = np.hstack([shares @ block for _, block in _centred_blocks(data, centre)])
-        return coef, intercept - coef @ centre
+        coef = np.empty((len(narrow), sums.features))
+        return coef, intercept - rows.total(
+            lambda span, block: np.matmul(shares, block, out=coef[:, span]) @ rows.centre[span]
+        )
 
     if start is not None:
-        scores = sum(block @ start.coef[:, span].T for span, block in _centred_blocks(data, centre))
+        scores = rows.total(lambda span, block: block @ start.coef[:, span].T)
         narrow = solve_triangular(L, scores, lower=True, check_finite=False).T
-        start = Solution(narrow, start.intercept + start.coef @ centre)
+        start = Solution(narrow, start.intercept + start.coef @ rows.centre)
     observe = problem.observe
     problem = problem._replace(observe=observe and (lambda *model: observe(*widen(*model))))
     reduced = LocalSums(
@@ -62,8 +66,35 @@ def _minimise_reduced(sums: LocalSums, problem: Problem, start: Solution | None)
     return solution
 
 
-def _centred_blocks(data: Data, centre: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    width = max(256, _BLOCK_ENTRIES // data.count)
-    for first in range(0, len(centre), width):
-        span = slice(first, first + width)
-        yield span, data.X[slice(None) if data.rows is None else data.rows, span] - centre[span]
+class _CentredRows:
+    """X in float64 and in blocks of columns, less its mean if there is an intercept."""
+
+    def __init__(self, sums: LocalSums, centred: bool) -> None:
+        self._data, self._threads, count = sums.data, sums.threads, sums.count
+        self.centre, self._centring = np.zeros(sums.features), centred  # the first pass finds it
+        width = max(256, _BLOCK_ENTRIES // count)
+        spans = [slice(first, first + width) for first in range(0, sums.features, width)]
+        parts = max(min(len(spans) // 4, max(_PARTIAL_ENTRIES // count**2, 2), 8), 1)
+        self._parts = [spans[part::parts] for part in range(parts)]
+
+    def total(self, term: Callable[[slice, np.ndarray], np.ndarray]) -> np.ndarray:
+        """The sum over blocks of `term(columns, block)`."""
+
+        @np.errstate(all="ignore")
+        def add(spans: list[slice]) -> np.ndarray:
+            return reduce(iadd, (term(span, self._block(span)) for span in spans))
+
+        if len(self._parts) == 1:
+            total = add(self._parts[0])
+        else:
+            with ThreadPoolExecutor(self._threads) as pool:
+                total = reduce(iadd, pool.map(add, self._parts))
+        self._centring = False
+        return total
+
+    def _block(self, span: slice) -> np.ndarray:
+        block = self._data.X[slice(None) if self._data.rows is None else self._data.rows, span].astype(float)
+        if self._centring:
+            self.centre[span] = np.full(len(block), 1 / len(block)) @ block
+        block -= self.centre[span]
+        return block

@@ -24,6 +24,8 @@ _UNTHREADED = 64  # with fewer parameters BLAS starts no threads, and limiting i
 _NARROW = 256  # features whose Hessian is cheap
 
 _DUAL_BYTES = 512 << 20
+# Weights × a row's entries / rows. Below it a diagonal curvature needs as few passes, and they use all threads.
+_LEAST_DUAL_BREADTH = 50
 _MOST_DUAL_EFFECT = 3e4  # of a row's dual on its own score: the epochs needed grow with it
 _FEWEST_DUAL_EPOCHS = 10  # unlike a descent, it may pass through worse models
 _FINEST_DUAL_TOLERANCE = 1e-6
@@ -80,6 +82,7 @@ def _suits_dual(data: Data, problem: Problem) -> bool:
     return (
         (problem.loss.probabilistic or problem.loss.quadratic)  # the losses whose duals it knows
         and 0 < row_norm < _MOST_DUAL_EFFECT * problem.l2 * data.count
+        and data.outputs * data.X.shape[1] * data.row_entries > _LEAST_DUAL_BREADTH * data.count
         and 8 * data.count * data.outputs <= _DUAL_BYTES
         and data.run_length == 1
         and problem.max_iterations >= _FEWEST_DUAL_EPOCHS

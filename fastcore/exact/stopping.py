@@ -77,7 +77,8 @@ class Judge:
             return min(gap, bound)
         # A poor curvature may hide a direction in which progress has yet to begin. Only the penalty rules that out.
         self.remaining = math.inf
-        return max(gap, min(min(bound, self._lasso_bound(point)) / _SLACK, 1e3 * gap))
+        distrust = max(1e3, 1e7 * tolerance)  # such a lull is no shallower for a loose tolerance
+        return max(gap, min(min(bound, self._lasso_bound(point)) / _SLACK, distrust * gap))
 
     def _tail(self, parts: int) -> float:
         """Three times the progress to come, if that of the run's last two parts goes on as a geometric series."""
@@ -133,7 +134,8 @@ class Judge:
             return True
         features, typical = objective.features, objective.typical_squares
         bends = curvature.bends[:, None] * (typical / objective.sums.total_weight) + objective.l2[:features]
-        steep = objective.slope(point)[:, :features] ** 2 > 10 * max(self._tolerance, 1e-9) * point.value * bends
+        allowed = 10 * min(max(self._tolerance, 1e-9), 3e-4) * point.value
+        steep = objective.slope(point)[:, :features] ** 2 > allowed * bends
         return not np.count_nonzero(steep & (typical > 0))
 
 
