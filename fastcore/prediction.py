@@ -1,17 +1,20 @@
 """Scores, probabilities and choices of a linear model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .compiler import host, kernel
 from .data import Data, NotFiniteError
 from .losses import Loss
-from .native import Answer, Sweep, copy_rows, is_finite, predict_into
-from .plan import plan_for
+from .native import Answer, Sweep, Table, is_finite, predict_into, sum_columns
+from .plan import Plan, plan_for
 
-_PIECE_ENTRIES = 1 << 19
 _LARGE_INTERCEPT = 100.0  # it cancels terms as large, which would leave a float32 score with few digits
+_LONG_COLUMN = 64  # rows: shorter columns are transposed first
+_MOST_CSC_OUTPUTS = 64  # beyond this, converting to CSR is the smaller part of the work
 
 
 def predict(
@@ -23,9 +26,9 @@ def predict(
     loss: Loss | None = None,
     rows: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The answer for X, or for its `rows`. For probabilities and choices, a lone score z stands for the pair (0, z).
+    """The answer for X, or for its `rows`. For all but scores, a lone score z stands for the pair (0, z).
 
-    Without `rows`, a dense X may be in any order: it is then copied piece by piece.
+    Without `rows`, X may also be a `Table` or CSC.
     """
     count, outputs = X.shape[0] if rows is None else len(rows), len(coef)
     if answer == Answer.CHOICES:
@@ -33,26 +36,46 @@ def predict(
     else:
         out = np.empty((count, outputs if answer == Answer.SCORES else max(outputs, 2)), X.dtype)
 
-    def fill(out: np.ndarray, X: Any, coef: np.ndarray) -> None:
-        for precise in (_needs_float64(X, intercept), True):  # float64 may hold what overflows float32
-            plan = plan_for(X, outputs, precise=precise, one_row=count < 4)
-            kernel = 0 if loss is None else plan.loss(loss.name)
-            if predict_into(out, X, rows, plan, coef, intercept, answer, plan.forward, kernel, threads):
-                if precise and answer == Answer.SCORES and not is_finite(out):
-                    break
-                return
-        raise NotFiniteError
+    if isinstance(X, Table):
+        if X.by_columns and count < _LONG_COLUMN:
+            X = X.copy(threads)
+    elif not isinstance(X, np.ndarray):
+        if X.format == "csc" and outputs > _MOST_CSC_OUTPUTS:
+            X = X.tocsr()
+        if X.format == "csc":
+            X, coef = _csc_products(X, coef, threads), np.eye(outputs)
+        elif 0 < 4 * X.nnz < X.shape[1]:
+            X, coef = _OwnColumns(X), coef[:, X.indices[: X.nnz]]
 
-    if not isinstance(X, np.ndarray):
-        fill(out, *((_OwnColumns(X), coef[:, X.indices[: X.nnz]]) if 0 < 4 * X.nnz < X.shape[1] else (X, coef)))
-    elif X.strides[1] == X.itemsize or X.shape[1] == 1:
-        fill(out, X, coef)
-    else:
-        step = max(_PIECE_ENTRIES // X.shape[1], 256)
-        piece = np.empty((min(step, count), X.shape[1]), X.dtype)
-        for start in range(0, count, step):
-            fill(out[start : start + step], copy_rows(X[start : start + step], piece, threads), coef)
-    return out
+    like = X.blank_row() if isinstance(X, Table) else X
+    for precise in (_needs_float64(X, intercept), True):  # float64 may hold what overflows float32
+        plan = plan_for(like, outputs, precise=precise, one_row=count < 4)
+        product = plan.forward if like is X or not X.by_columns else replace(plan, features=_LONG_COLUMN).backward
+        link = 0 if loss is None else _link(plan, loss, answer)
+        if predict_into(out, X, rows, plan, coef, intercept, answer, product, link, threads):
+            if answer == Answer.SCORES and plan.width > out.itemsize and not is_finite(out):
+                break
+            return out
+    raise NotFiniteError
+
+
+def _link(plan: Plan, loss: Loss, answer: Answer) -> int:
+    link = "sigmoids" if not loss.coupled else "pair" if plan.outputs == 1 else "softmax"
+    lanes = 1 if plan.one_row else min(2 * host().vector_bytes // plan.width, 16)
+    return kernel("answers.probabilities", plan.dtype, lanes, link, answer == Answer.LOG_PROBABILITIES)
+
+
+def _csc_products(X: Any, coef: np.ndarray, threads: Callable[[], int]) -> np.ndarray:
+    """X coefᵀ in float64: the columns of X are the rows of its transpose, which the backward kernel adds up."""
+    transposed = X.T
+    plan = plan_for(transposed, len(coef), precise=True)
+    outputs, padded, _, _, size, _ = plan.geometry
+    parts = np.zeros((min(1 + X.nnz // (16 * X.shape[0] + (1 << 17)), 8), size))
+    coef = np.ascontiguousarray(coef if padded == outputs else np.pad(coef, ((0, padded - outputs), (0, 0))), float)
+    sum_columns(parts, transposed, plan, coef, threads)
+    for part in parts[1:]:
+        parts[0] += part
+    return plan.views(parts[0])[0].T
 
 
 def mean_loss(data: Data, loss: Loss, coef: np.ndarray, intercept: np.ndarray, threads: int) -> float:

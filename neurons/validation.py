@@ -1,7 +1,9 @@
-"""The one door for X. Arrays, CSR matrices and tables of numbers pass with a few cheap checks, and the kernels check
+"""The one door for X. Arrays, CSR, CSC and frames of numbers pass with a few cheap checks, and the kernels check
 their finiteness. Other input, and nearly every error, goes to scikit-learn, whose checks would outlast a small call.
 """
 
+import copy
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -9,59 +11,83 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
-from .fastcore import copy_rows, is_sound
+from .fastcore import PLAIN_TYPES, Table, is_sound
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INDICES = (np.dtype(np.int32), np.dtype(np.int64))
 _SMALL = tuple(map(np.dtype, ("float16", "int8", "uint8", "bool")))  # float32 holds them exactly
 _ARRAYS = (np.ndarray, np.memmap)
-_CSR = (sparse.csr_matrix, sparse.csr_array)
+_COMPRESSED = (sparse.csr_matrix, sparse.csr_array, sparse.csc_matrix, sparse.csc_array)
+_TALL = {"pandas": 30_000, "polars": 4_000}  # the rows from which fetching a column costs less than copying it
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool, any_order: bool = False) -> Any:
-    """X as float32 or float64: CSR, or an array whose rows are contiguous unless `any_order` will do.
+    """X as float32 or float64: CSR, or an array whose rows are contiguous. With `any_order`, also CSC or a `Table`.
 
     `reset` records its columns in the estimator. Otherwise they must match.
     """
-    plain, names = _table_as_array(X) if type(X).__name__ == "DataFrame" else (X, None)
+    plain, names = _read_frame(X) if type(X).__name__ == "DataFrame" else (X, None)
     if _is_plain(plain) and _has_columns(estimator, plain.shape[1], names, reset):
         X = plain
     else:
         X = _validated(estimator, X, reset)
-    if not isinstance(X, np.ndarray):
-        _require_sound(X, estimator)
-        return X if _has_plain_arrays(X) else _tidied(X)
-    if X.dtype not in _FLOATS or not X.flags.aligned:
-        return X.astype(_precision_for(X.dtype), order="C")
-    if any_order or X.strides[1] == X.itemsize or X.shape[1] == 1:
-        return X
-    return copy_rows(X, np.empty(X.shape, X.dtype), estimator._threads)
+    if isinstance(X, np.ndarray):
+        if X.dtype not in PLAIN_TYPES or not X.flags.aligned:
+            return X.astype(_precision_for(X.dtype), order="C")
+        if X.dtype in _FLOATS and (X.strides[1] == X.itemsize or X.shape[1] == 1):
+            return X
+        X = Table(X, _precision_for(X.dtype))
+    if isinstance(X, Table):
+        return X if any_order else X.copy(estimator._threads)
+    _require_sound(X, estimator)
+    if not _has_plain_arrays(X):
+        X = _with_arrays(X, X.data.copy(), X.indices.astype(np.int64), X.indptr.astype(np.int64))
+    if X.dtype not in _FLOATS:
+        values = Table(X.data.reshape(-1, 1), _precision_for(X.dtype)).copy(estimator._threads)
+        X = _with_arrays(X, values[:, 0], X.indices, X.indptr)
+    return X if any_order or X.format == "csr" else X.tocsr()
 
 
 def _is_plain(X: Any) -> bool:
     if type(X) in _ARRAYS:
         return X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
-    return type(X) in _CSR and X.ndim == 2 and X.dtype in _FLOATS and 0 not in X.shape
+    if type(X) in _COMPRESSED:  # SciPy adds up repeated booleans in its own way
+        return X.ndim == 2 and 0 not in X.shape and X.dtype in PLAIN_TYPES and X.dtype.kind != "b"
+    return isinstance(X, Table)
 
 
 def _precision_for(dtype: Any) -> type:
     return np.float32 if dtype in _SMALL or dtype.char == "f" else np.float64
 
 
-def _table_as_array(table: Any) -> tuple[Any, list[str] | None]:
-    """A pandas or Polars frame's values and names, if it has only plain numbers under distinct names."""
-    library = type(table).__module__.partition(".")[0]
-    if library not in ("pandas", "polars"):
+def _read_frame(frame: Any) -> tuple[Any, list[str] | None]:
+    """A pandas or Polars frame's values and names, if it has only plain numbers under distinct names or numbers."""
+    library = type(frame).__module__.partition(".")[0]
+    if library not in _TALL:
         return None, None
-    names = table.columns if library == "polars" else table.columns.tolist()
-    if set(map(type, names)) != {str} or len(set(names)) < len(names):
+    names = frame.columns if library == "polars" else frame.columns.tolist()
+    if set(map(type, names)) not in ({str}, {int}) or len(set(names)) < len(names):
         return None, None
+    names = names if type(names[0]) is str else None
+    dtypes = set(frame.dtypes if library == "polars" else frame.dtypes.tolist())
     if library == "polars":
-        return table.to_numpy() if all(dtype.is_numeric() for dtype in set(table.dtypes)) else None, names
-    dtypes = set(table.dtypes.tolist())
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        if not all(dtype.is_numeric() or dtype.to_python() is bool for dtype in dtypes):
+            return None, None
+        to_array = methodcaller("to_numpy")
+    elif all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        common = np.result_type(*map(_precision_for, dtypes)) if len(dtypes) > 1 else None
+        to_array = methodcaller("to_numpy", common)
+    else:
         return None, None
-    return table.to_numpy(np.result_type(*map(_precision_for, dtypes))), names
+
+    if len(frame) >= _TALL[library]:
+        head = frame[:2]
+        first = to_array(head)
+        if not np.may_share_memory(first, to_array(head)):  # so one array would be a copy
+            columns = [column.to_numpy() for column in (frame if library == "polars" else dict(frame.items()).values())]
+            if all(part.dtype in PLAIN_TYPES and part.flags.aligned for part in (first, *columns)):
+                return Table(columns, _precision_for(first.dtype)), names
+    return to_array(frame), names
 
 
 def _has_columns(estimator: Any, count: int, names: list[str] | None, reset: bool) -> bool:
@@ -96,6 +122,7 @@ def is_dask(value: Any) -> bool:
 
 def explain_not_finite(estimator: Any, X: Any, name: str = "X") -> None:
     """Raises if X holds NaN or infinity, and says where."""
+    X = X.values() if isinstance(X, Table) else X.tocsr() if sparse.issparse(X) else X
     values = X.data[: X.nnz] if sparse.issparse(X) else X
     step = max(1, (1 << 22) * len(values) // max(values.size, 1))
     for start in range(0, len(values), step):
@@ -121,10 +148,10 @@ def _has_plain_arrays(X: Any) -> bool:
     )
 
 
-def _tidied(X: Any) -> Any:
-    tidy = sparse.csr_array(X.shape)
-    tidy.data, tidy.indices, tidy.indptr = X.data.copy(), X.indices.astype(np.int64), X.indptr.astype(np.int64)
-    return tidy
+def _with_arrays(X: Any, *arrays: np.ndarray) -> Any:
+    other = copy.copy(X)
+    other.data, other.indices, other.indptr = arrays
+    return other
 
 
 def _require_sound(X: Any, estimator: Any) -> None:

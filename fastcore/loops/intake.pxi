@@ -1,8 +1,7 @@
-# Checks and copies of X on its way in. Where `threads` is a function, it is called only if the job is large.
+# Checks of X on its way in. Where `threads` is a function, it is called only if the job is large.
 
 cdef enum:
     INTAKE_ENTRIES = 1 << 17  # of one task
-    STRIP_ROWS = 256
 
 
 cdef bint all_finite(const char* reals, int64_t count, int width) noexcept nogil:
@@ -32,80 +31,42 @@ ctypedef fused Index:
 
 cdef struct IndexCheck:
     const char* indices
-    int64_t count, last, parts
+    const char* starts
+    int64_t entries, lines, last, parts
     int width
     bint failed
 
 
-cdef bint all_within(const Index* indices, int64_t count, Index last) noexcept nogil:
+cdef bint part_is_sound(const IndexCheck* job, const Index* indices, int64_t part) noexcept nogil:
+    cdef const Index* starts = <Index*>job.starts
     cdef int64_t i
-    cdef Index negative = 0
-    for i in range(count):
+    cdef Index negative = 0, last = <Index>job.last
+    for i in range(job.lines * part // job.parts, job.lines * (part + 1) // job.parts):
+        negative |= starts[i + 1] | (starts[i + 1] - starts[i])
+    for i in range(job.entries * part // job.parts, job.entries * (part + 1) // job.parts):
         negative |= indices[i] | (last - indices[i])
     return negative >= 0
 
 
 cdef void check_indices(void* context, int64_t part, int thread) noexcept nogil:
     cdef IndexCheck* job = <IndexCheck*>context
-    cdef int64_t start = job.count * part // job.parts, count = job.count * (part + 1) // job.parts - start
     if not (
-        all_within(<int32_t*>job.indices + start, count, <int32_t>min(job.last, 2147483647)) if job.width == 4
-        else all_within(<int64_t*>job.indices + start, count, job.last)
+        part_is_sound(job, <int32_t*>job.indices, part) if job.width == 4
+        else part_is_sound(job, <int64_t*>job.indices, part)
     ):
         job.failed = True
 
 
 def is_sound(indices, starts, int64_t features, int64_t room, threads):
     """Whether a compressed matrix's row starts ascend within `room` entries, and its indices lie below `features`."""
-    cdef IndexCheck job = IndexCheck(address(indices), 0, features - 1, 1, indices.itemsize, False)
-    cdef const char* places = address(starts)
-    cdef int64_t i, rows = len(starts) - 1
-    for i in range(rows):
-        job.failed |= index_at(places, i + 1, job.width) < index_at(places, i, job.width)
-    job.count = index_at(places, rows, job.width)
-    if job.failed or index_at(places, 0, job.width) != 0 or job.count > room:
+    cdef IndexCheck job
+    job.indices, job.starts, job.width, job.failed = address(indices), address(starts), indices.itemsize, False
+    job.lines, job.last = len(starts) - 1, min(features - 1, 2147483647) if job.width == 4 else features - 1
+    job.entries = index_at(job.starts, job.lines, job.width)
+    if index_at(job.starts, 0, job.width) != 0 or not 0 <= job.entries <= room:
         return False
-    job.parts = min(1 + job.count // (2 * INTAKE_ENTRIES), 4096)
+    job.parts = min(1 + (job.entries + job.lines) // (2 * INTAKE_ENTRIES), 4096)
     cdef Crew crew = hire(threads() if job.parts > 1 else 1)
     with nogil:
         share(&crew, check_indices, &job, job.parts)
     return not job.failed
-
-
-cdef struct RowCopy:
-    const char* source
-    char* target
-    int64_t rows, features, row_step, feature_step, parts
-    int width
-
-
-cdef void copy_part(void* context, int64_t part, int thread) noexcept nogil:
-    cdef RowCopy job = (<RowCopy*>context)[0]
-    cdef int64_t i, j, stop, start = job.rows * part // job.parts, end = job.rows * (part + 1) // job.parts
-    cdef int64_t first, last
-    cdef const char* row
-    while start < end:  # in tiles of a few columns, so that each cache line is fetched once
-        stop = min(start + STRIP_ROWS, end)
-        for first in range(0, job.features, 8):
-            last = min(first + 8, job.features)
-            for i in range(start, stop):
-                row = job.source + i * job.row_step
-                for j in range(first, last):
-                    if job.width == 4:
-                        memcpy(job.target + 4 * (i * job.features + j), row + j * job.feature_step, 4)
-                    else:
-                        memcpy(job.target + 8 * (i * job.features + j), row + j * job.feature_step, 8)
-        start = stop
-
-
-def copy_rows(X, out, threads):
-    """Copies a float array with any strides into the start of a C-ordered one, and returns that part."""
-    cdef RowCopy job
-    job.source, job.target, job.width = address(X), address(out), X.itemsize
-    job.rows, job.features = X.shape
-    job.row_step, job.feature_step = X.strides
-    job.parts = min(1 + X.size // INTAKE_ENTRIES, 1 + job.rows // 32, 65536)
-    cdef Crew crew = hire(threads() if job.parts > 1 else 1)
-    with nogil:
-        share(&crew, copy_part, &job, job.parts)
-    return out[: job.rows]

@@ -1,5 +1,6 @@
 """A fitted linear model: all that follows from `coef_`, `intercept_` and `classes_`."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from ..fastcore import LOGISTIC, SOFTMAX, Answer, Loss, NotFiniteError, predict
 from ..validation import check_features, explain_not_finite, is_dask
 from .settings import thread_count
+from .targets import read_targets
 
 
 class LinearModel(ClassifierMixin, BaseEstimator):
@@ -35,16 +37,26 @@ class LinearModel(ClassifierMixin, BaseEstimator):
             return self._lazily("predict", X)
         if self.multilabel_:
             return (self._answer(X, Answer.SCORES) > 0).astype(int)
-        choices = self._answer(X, Answer.CHOICES)
-        return self.classes_.take(choices)
+        choices, classes = self._answer(X, Answer.CHOICES), self.classes_
+        if len(choices) > 1000 and classes.dtype == choices.dtype and np.array_equal(classes, range(len(classes))):
+            return choices
+        return classes.take(choices)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy: the weighted share of rows that are predicted rightly."""
-        if not is_dask(X):
-            return super().score(X, y, sample_weight)
-        from ..distributed import score
+        if is_dask(X):
+            from ..distributed import score
 
-        return score(self, X, y, sample_weight)
+            return score(self, X, y, sample_weight)
+        if not self.multilabel_ and len(getattr(y, "shape", ())) < 2:
+            choices = self._answer(X, Answer.CHOICES)
+            with suppress(ValueError):  # scikit-learn knows what to make of strange labels and weights
+                _, numbers, weights = read_targets(y, sample_weight, len(choices), None, self.classes_)
+                if weights is None:
+                    return np.count_nonzero(choices == numbers) / len(choices)
+                if weights.any():
+                    return float(np.average(choices == numbers, weights=weights))
+        return super().score(X, y, sample_weight)
 
     def _lazily(self, method: str, X: Any) -> Any:
         from ..distributed import predict_lazily
@@ -115,13 +127,4 @@ class ProbabilisticModel(LinearModel):
         """The logarithms of the probabilities, which stay finite where those round to 0."""
         if is_dask(X):
             return self._lazily("predict_log_proba", X)
-        probabilities = self.predict_proba(X)
-        if probabilities.min() > 1e-30:
-            return np.log(probabilities, out=probabilities)
-        scores = self._answer(X, Answer.SCORES)
-        if self.multilabel_:
-            return -np.logaddexp(0, -scores)
-        if scores.shape[1] == 1:
-            return -np.logaddexp(0, scores * np.array([1, -1], scores.dtype))
-        scores -= scores.max(axis=1, keepdims=True)
-        return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
+        return self._answer(X, Answer.LOG_PROBABILITIES, LOGISTIC if self.multilabel_ else SOFTMAX)

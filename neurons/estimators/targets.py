@@ -1,5 +1,6 @@
 """From y and the weights, as users give them, to the core's targets."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,10 +30,9 @@ def read_targets(
     """`matrix` says what a 2-D y means: "soft", "multilabel", or None for an error. Finds `classes` unless given."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    if not sparse.issparse(y) and not _is_series(y):
-        y = np.asarray(y)
-    if y.ndim and y.shape[0] != rows:
-        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {y.shape[0]}.")
+    y, codes = _factorised(y)
+    if y.ndim and (count := y.shape[0] if codes is None else len(codes)) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {count}.")
     weights = _read_weights(sample_weight, rows)
     if matrix and y.ndim == 2 and y.shape[1] > 1:
         if classes is not None and len(classes) != y.shape[1]:
@@ -41,9 +41,8 @@ def read_targets(
         return Targets(np.arange(y.shape[1]) if classes is None else classes, values, weights)
     if y.ndim != 1 or sparse.issparse(y):
         y = column_or_1d(y, warn=True)
-    if classes is None:
-        return Targets(*find_classes(y), weights)
-    return Targets(classes, _numbers_among(classes, np.asarray(y)), weights)
+    classes, numbers = find_classes(y) if classes is None else (classes, _numbers_among(classes, y))
+    return Targets(classes, numbers if codes is None else numbers.take(codes), weights)
 
 
 def weigh_classes(targets: Targets, class_weight: Any) -> Targets:
@@ -93,14 +92,24 @@ def require_two_classes(targets: Targets) -> None:
         raise ValueError(f"A classifier needs at least 2 classes, but {rows} only one class: {classes.tolist()[0]!r}.")
 
 
-def find_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
+def _factorised(y: Any) -> tuple[Any, np.ndarray | None]:
+    """y as an array or sparse matrix, and None. For a series of text, its distinct values and each row's place there.
+
+    pandas and Polars hash text faster than we can convert it.
+    """
+    if type(y) is np.ndarray or sparse.issparse(y):
+        return y, None
+    if hasattr(y, "factorize") and y.ndim == 1 and (not isinstance(y.dtype, np.dtype) or y.dtype == object):
+        codes, distinct = y.factorize(use_na_sentinel=False)
+        return np.asarray(distinct), codes
+    if hasattr(y, "replace_strict") and y.dtype.to_python() is str and len(y) > _SAMPLE:
+        distinct = y.unique()
+        return np.asarray(distinct), y.cast(str).replace_strict(distinct.cast(str), range(len(distinct))).to_numpy()
+    return np.asarray(y), None
+
+
+def find_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and each row's number among them."""
-    if _is_series(y):
-        if not isinstance(y.dtype, np.dtype) or y.dtype == object:  # pandas hashes text faster than we can convert it
-            codes, distinct = y.factorize(use_na_sentinel=False)
-            classes, numbers = find_classes(np.asarray(distinct))
-            return classes, numbers[codes]
-        y = y.to_numpy()
     if y.dtype.kind in "iub" and y.itemsize <= 8:
         low, high = int(y.min()), int(y.max())
         if high - low < _TABLE and high < 1 << 62:
@@ -124,10 +133,6 @@ def find_classes(y: Any) -> tuple[np.ndarray, np.ndarray]:
     return classes, numbers
 
 
-def _is_series(y: Any) -> bool:
-    return hasattr(y, "factorize") and y.ndim == 1
-
-
 def _hash_classes(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     labels = y.tolist()
     distinct = set(labels)
@@ -149,6 +154,11 @@ def _search(classes: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def _numbers_among(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if len(y) > _SAMPLE + len(classes) and y.dtype.kind in "iubO":  # a table or a hash beats a search
+        with suppress(ValueError):  # the search names the labels at fault
+            own, numbers = find_classes(y)
+            if len(own) <= len(classes):
+                return numbers if np.array_equal(own, classes) else _numbers_among(classes, own).take(numbers)
     try:
         numbers, missed = _search(classes, y)
     except TypeError:  # labels that can't be compared with the classes
