@@ -1,7 +1,9 @@
 """The `neurons bench` command. It imports the scientific libraries only once it runs."""
 
 import os
+import signal
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -47,7 +49,7 @@ Plan = list[tuple[str, str, suites.Case]]
 def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: Any) -> None:
     """Race neurons against the libraries that are installed.
 
-    The suites are epochs, optimum, prediction, start-up, files, scale and tasks. All run unless one is named.
+    The suites are epochs, optimum, prediction, start-up, files, scale, tasks and corners. All run unless one is named.
 
     \b
     Examples:
@@ -80,7 +82,7 @@ def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: A
     results: list[Result] = []
     report.print_machine(console, hardware)
     try:
-        with TemporaryDirectory(prefix="neurons-bench-") as scratch:
+        with _unwinding_on_signals(), TemporaryDirectory(prefix="neurons-bench-") as scratch:
             data = Data(
                 Path(scratch),
                 options["folders"],
@@ -108,6 +110,27 @@ def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: A
         raise click.UsageError(f"No peer in these cases matches {', '.join(rules.peers)}.")
     if failures := [result.title for result in results if result.failed]:
         raise click.ClickException(f"neurons failed or fell short in: {', '.join(failures)}")
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Makes SIGTERM and SIGHUP stop the workers and remove the temporary folders, as Ctrl-C does."""
+    numbers = [signal.Signals[name] for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) is signal.SIG_DFL]  # not under nohup
+
+    def handle_all(handler: Any) -> None:
+        for number in numbers:
+            signal.signal(number, handler)
+
+    def unwind(number: int, _: Any) -> None:
+        handle_all(signal.SIG_IGN)  # a second signal would cut the cleaning short
+        raise SystemExit(128 + number)
+
+    handle_all(unwind)
+    try:
+        yield
+    finally:
+        handle_all(signal.SIG_DFL)
 
 
 def _check(plot: Path | None, options: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -110,11 +111,20 @@ def _isolate(folder: Path) -> None:
     """Keep the entrant's chatter off the terminal, and put its own children where `stop` reaches them."""
     if hasattr(os, "setsid"):
         os.setsid()
+        threading.Thread(target=_end_with_parent, daemon=True).start()
     warnings.simplefilter("ignore")
     # The parent clears this folder, even after killing us.
     tempfile.tempdir = os.environ["TMPDIR"] = os.environ["JOBLIB_TEMP_FOLDER"] = str(folder)
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed outright can't call `stop`."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _time(call: Callable[[], Any], repeats: int, pipe: Connection) -> tuple[list[float], Any, int | None]:

@@ -1,6 +1,8 @@
 import io
 import json
 import pickle
+import signal
+import socket
 
 import numpy as np
 import pytest
@@ -46,6 +48,44 @@ def test_every_case_builds_a_race_that_can_be_sent_to_a_worker(name, tmp_path, m
         assert [entrant.role for entrant in entrants].count("ours") == 1
         assert len({entrant.name for entrant in entrants}) == len(entrants) > 1
         assert str(race.subject.sample())
+
+
+# The entrant holds a connection to the test for as long as its process lives.
+ENDLESS_RACE = """
+    from neurons.bench.cli import bench
+    from neurons.bench.race import Entrant, Race, Subject
+    from neurons.bench.suites import optimum
+
+    class Endless:
+        def __reduce__(self):
+            return exec, ("import socket, time; s = socket.socket(socket.AF_UNIX); s.connect('door'); time.sleep(60)",)
+
+    class Input(Subject):
+        def __reduce__(self):
+            return Subject, (), {"endless": Endless()}
+
+    optimum.CASES = {"endless": lambda data: Race(Input(), [Entrant("neurons", print, "ours")])}
+    bench(["optimum"])
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_worker_behind(number, python, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    temporary = tmp_path_factory.mktemp("t")
+    with socket.socket(socket.AF_UNIX) as door:
+        door.bind("door")
+        door.listen()
+        door.settimeout(60)
+        process = python(ENDLESS_RACE, TMPDIR=temporary)
+        with door.accept()[0] as worker:
+            assert list(temporary.glob("neurons-bench-*"))
+            process.send_signal(number)
+            worker.settimeout(30)
+            assert worker.recv(1) == b""
+    if number == signal.SIGTERM:
+        assert process.wait(30) == 128 + number
+        assert not list(temporary.iterdir())
 
 
 def test_lists_the_chosen_cases(run):
