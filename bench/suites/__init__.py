@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..datasets import Data
     from ..race import Race
 
-NAMES = ("epochs", "optimum", "prediction", "start-up", "files", "scale", "tasks")
+NAMES = ("epochs", "optimum", "prediction", "start-up", "files", "scale", "tasks", "corners")
 
 Case = Callable[["Data"], "Race | None"]  # None where the case does not apply to the data
 

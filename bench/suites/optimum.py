@@ -63,11 +63,14 @@ PROBLEMS: dict[str, Callable[[Data], Problem]] = {
 }
 
 
-def _race(load: Callable[[Data], Problem], data: Data) -> Race:
-    problem = load(data)
+def race_on(problem: Problem) -> Race:
     default = Entrant("scikit-learn default", exact.sklearn_default, "reference")
     entrants = [OUR_WITNESS, exact.witness(problem), ours.entrant(ours.fit), *exact.solvers(problem), default]
     return Race(problem, entrants, TOLERANCE)
+
+
+def _race(load: Callable[[Data], Problem], data: Data) -> Race:
+    return race_on(load(data))
 
 
 CASES: dict[str, Case] = {name: partial(_race, load) for name, load in PROBLEMS.items()}
