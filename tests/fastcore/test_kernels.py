@@ -148,6 +148,11 @@ def test_eight_processes_share_an_empty_a_damaged_and_an_unwritable_cache(python
     assert {"35.0 True\n"} <= answers(cache) <= {"35.0 True\n", "35.0 False\n"}
     assert answers(cache, 1) == {"35.0 False\n"}  # with no need of Numba
     (file,) = cache.glob("*/*")
+    file.chmod(0o444)
+    file.parent.chmod(0o555)
+    assert answers(cache) == {"35.0 False\n"}  # a read-only cache still serves
+    file.parent.chmod(0o755)
+    file.chmod(0o644)
     file.write_bytes(file.read_bytes()[:-40] + bytes(40) + b"x")
     assert {"35.0 True\n"} <= answers(cache) <= {"35.0 True\n", "35.0 False\n"}
     assert answers(Path(os.devnull, "cache")) == {"35.0 True\n"}  # even root can't write there

@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import signal
+import sys
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -349,21 +350,26 @@ def test_a_fit_copies_no_x_and_changes_no_input(tmp_path):
         assert np.array_equal(model.coef_, expected)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_thousand_fits_do_not_grow_memory(python, output):
+    # Not getrusage's peak: it starts at the parent's, which would hide a leak.
     program = """
-        import resource
+        import mmap
+        import numpy as np
+        from scipy import sparse
         from sklearn.datasets import load_iris
         from neurons import LogisticRegression as Model
         X, y = load_iris(return_X_y=True)
-        peaks = []
-        for fits in (50, 1000):
-            for _ in range(fits):
-                for model in (Model(), Model(l1_ratio=1), Model(solver="adam", max_iter=2, tol=None)):
-                    model.fit(X, y).predict_proba(X)
-            peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-        print(peaks[1] / peaks[0])
+        forms = X, np.asfortranarray(X), X.astype(int), sparse.csr_array(X), sparse.csc_array(X)
+        resident = []
+        for rounds in (10, 70):
+            for given in rounds * forms:
+                for model in (Model(), Model(l1_ratio=1), Model(solver="adam", max_iter=2, tol=None, random_state=0)):
+                    model.fit(given, y).predict_proba(given)
+            resident.append(int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE)
+        print(resident[1] - resident[0])
     """
-    assert float(output(python(program))) < 1.01
+    assert int(output(python(program))) < 500_000
 
 
 def test_partial_fit_goes_on_from_a_memory_mapped_pickle(tmp_path):
