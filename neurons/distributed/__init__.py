@@ -1,6 +1,7 @@
 """Fits and predictions on Dask collections, whose rows stay on the workers. Imported only when X is one.
 
 spread.py      runs a function on every partition, and adds up the results in a tree
+direct.py      a quicker way to the partitions of a small cluster
 batches.py     cuts y and the weights to match the partitions of X
 survey.py      the one look at the rows that comes before a fit
 start.py       a start for the solver, from a sample of each partition's rows

@@ -31,7 +31,8 @@ def fit(model: Neuron, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: An
         require_two_classes(targets)
         loss, data = model._describe(np.empty((len(targets.values), 1)), targets)
         warm = model._adopt(targets, data.outputs)
-        batches = batches.map(_relabel, survey.classes, class_weight).persist()
+        if class_weight is not None or not survey.shared:
+            batches = batches.map(_relabel, survey.classes, class_weight).persist()
 
         def solver(problem: Problem, threads: int, start: Solution | None) -> Solution:
             sums = ClusterSums(batches, survey, data.outputs, threads)

@@ -14,6 +14,7 @@ from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..estimators.settings import thread_count
+from .direct import MOST_WORKERS, ask_holders
 
 _FAN_IN = 8
 _INLINE_BYTES = 1 << 20  # up to here, a copy in every task is quicker than a hop between workers
@@ -61,19 +62,34 @@ class Spread:
                 tasks[key] = Task(key, _add_all, add, *map(TaskRef, group))
         return reduce(add, self._run(name, tasks, keys))
 
+    def quick_total(self, add: Callable[[Any, Any], Any], function: Callable[..., Any], *arguments: Any) -> Any:
+        """`map`, then `total`, for persisted values and a function that takes hardly longer than to schedule it."""
+        is_small = self._client and len(self) <= _FAN_IN and len(self._worker_threads) <= MOST_WORKERS
+        if is_small and (values := ask_holders(self._client, self._items, function, arguments)):
+            return reduce(add, values)
+        return self.map(function, *arguments).total(add)
+
     def to_array(self, heights: Sequence[float], like: np.ndarray) -> da.Array:
         """The values as the chunks of a lazy array, whose rows are as those of `like`."""
         name, tasks = self._tasks("predict", *(0,) * (like.ndim - 1))
         chunks = (tuple(heights), *((side,) for side in like.shape[1:]))
         return da.Array(self._graph(name, tasks), name, chunks, meta=like)
 
-    @cached_property
+    @property
     def threads_each(self) -> int:
         """The threads that a task may use: more than one only where partitions are too few to occupy the cores."""
-        client: Any = getattr(get_scheduler(), "__self__", None)  # a cluster's scheduler is its client's `get`
-        workers = list(client.nthreads().values()) if hasattr(client, "nthreads") else [self._local_threads()]
+        workers = self._worker_threads
         spare = max(1, min([sum(workers) // len(self), *workers]))
         return spare if self._n_jobs is None else min(spare, thread_count(self._n_jobs))
+
+    @cached_property
+    def _client(self) -> Any:
+        owner = getattr(get_scheduler(), "__self__", None)  # a cluster's scheduler is its client's `get`
+        return owner if hasattr(owner, "nthreads") else None
+
+    @cached_property
+    def _worker_threads(self) -> list[int]:
+        return list(self._client.nthreads().values()) if self._client else [self._local_threads()]
 
     def _local_threads(self) -> int:
         return thread_count(self._n_jobs or dask.config.get("num_workers", None))

@@ -15,8 +15,11 @@ def coarse_start(batches: Spread, survey: Survey, sums: ClusterSums, problem: Pr
     stride = coarse_stride(sums, problem)
     if stride is None or survey.entries < _LEAST_ENTRIES * len(batches):
         return None
-    smaller = replace(survey, count=survey.count // stride, entries=survey.entries / stride)
-    sample = ClusterSums(batches.map(_thin, stride).persist(), smaller, sums.outputs, sums.threads)
+    if sums.is_brisk:
+        sample = ClusterSums(batches, survey, sums.outputs, sums.threads, stride)
+    else:  # a copy takes a round to make, but then spares reading partitions that were spilled
+        smaller = replace(survey, count=survey.count // stride, entries=survey.entries / stride)
+        sample = ClusterSums(batches.map(_thin, stride).persist(), smaller, sums.outputs, sums.threads)
     return solve_sums(sample, coarse_problem(sums, problem, stride))
 
 

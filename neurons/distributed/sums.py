@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..estimators.settings import thread_count
-from ..fastcore import Evaluation, Frame, LocalSums, Request, serial_blas
+from ..fastcore import Evaluation, Frame, LocalSums, Request, serial_blas, thinned
 from .batches import Batch
 from .spread import Spread
 from .survey import Survey, examples_of
@@ -13,22 +13,28 @@ from .survey import Survey, examples_of
 # What each partition adds to a round's cost, in the solver's unit: multiplications. It must not depend on the workers,
 # or the path to the optimum would. Ten times as much buys curvature from every row, which takes longer than it saves.
 _LATENCY = 2e8
+_BRISK_ENTRIES = 5e7  # in a partition: with more, the time that it takes to schedule a round hardly shows
 
 
 class ClusterSums:
-    """`Sums` over batches whose `y` holds `Targets` with the final classes and weights."""
+    """`Sums` over batches whose `y` holds `Targets` with the final classes and weights, or over one row in `stride`."""
 
-    def __init__(self, batches: Spread, survey: Survey, outputs: int, threads: int) -> None:
-        self._batches = batches
-        self.count, self.features, self.outputs = survey.count, len(survey.moments.mean), outputs
+    def __init__(self, batches: Spread, survey: Survey, outputs: int, threads: int, stride: int = 1) -> None:
+        self._batches, self._stride = batches, stride
+        self.is_brisk = survey.entries < _BRISK_ENTRIES * len(batches)
+        self.count, self.features, self.outputs = survey.count // stride, len(survey.moments.mean), outputs
         self.row_entries, self.sparse, self.single = survey.entries / survey.count, survey.sparse, survey.single
         self.total_weight, self.least_weight = survey.total_weight, survey.least_weight
         self.class_totals, self.moments = survey.totals[-outputs:], survey.moments
         self.latency, self.threads = _LATENCY * len(batches), threads
 
     def evaluate(self, frame: Frame, parameters: np.ndarray, request: Request) -> Evaluation:
-        parts = self._batches.map(_evaluate, frame, parameters, request, self._batches.threads_each)
-        return parts.total(_add).unpack(parameters.shape[1])
+        batches = self._batches
+        task = self._stride, frame, parameters, request, batches.threads_each
+        total = (
+            batches.quick_total(_add, _evaluate, *task) if self.is_brisk else batches.map(_evaluate, *task).total(_add)
+        )
+        return total.unpack(parameters.shape[1])
 
 
 @dataclass
@@ -63,8 +69,11 @@ def _upper(size: int) -> np.ndarray:
     return ~np.tri(size, k=-1, dtype=bool)
 
 
-def _evaluate(batch: Batch, frame: Frame, parameters: np.ndarray, request: Request, threads: int) -> _Packed | None:
+def _evaluate(
+    batch: Batch, stride: int, frame: Frame, parameters: np.ndarray, request: Request, threads: int
+) -> _Packed | None:
     data = examples_of(batch, len(parameters))
+    data = thinned(data, stride) if stride > 1 else data
     if not data.count:
         return None
     with serial_blas(), np.errstate(all="ignore"):

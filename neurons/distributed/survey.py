@@ -12,6 +12,7 @@ from .batches import Batch
 @dataclass
 class Survey:
     classes: np.ndarray
+    shared: bool  # every partition has them all
     totals: np.ndarray  # each class's weight
     multilabel: bool
     count: int
@@ -29,6 +30,7 @@ class Survey:
         local = LocalSums(examples_of(batch, len(targets.classes)), 1)
         return cls(
             targets.classes,
+            True,
             class_totals(targets),
             targets.multilabel,
             local.count,
@@ -45,6 +47,7 @@ class Survey:
         classes, numbers = find_classes(np.concatenate([self.classes, other.classes]))
         return Survey(
             classes,
+            self.shared and other.shared and len(numbers) == 2 * len(classes),
             np.bincount(numbers, np.concatenate([self.totals, other.totals])),
             self.multilabel,
             self.count + other.count,

@@ -13,7 +13,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_client, get_task_stream
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -159,8 +159,9 @@ def test_warm_start_begins_at_the_last_fit():
         model.fit(chunked(X), WORDS)
 
 
-@pytest.mark.parametrize("kind", ["labels", "soft", "csr"])
-def test_large_partitions_start_from_a_sample(kind, monkeypatch):
+@pytest.mark.parametrize(("kind", "brisk_entries"), [("labels", 0), ("labels", np.inf), ("soft", np.inf), ("csr", 0)])
+def test_large_partitions_start_from_a_sample(kind, brisk_entries, monkeypatch):
+    monkeypatch.setattr("neurons.distributed.sums._BRISK_ENTRIES", brisk_entries)
     repeats = 30
     rows, weights = X.repeat(repeats, axis=0), WEIGHTS.repeat(repeats)
     y = (special.softmax(SCORES, axis=1) if kind == "soft" else Y).repeat(repeats, axis=0)
@@ -290,6 +291,11 @@ def test_a_fit_in_memory_never_imports_dask():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
+def fitted_here(rows):
+    with dask.config.set(scheduler="sync"):
+        return SoftmaxRegression(**TIGHT).fit(chunked(X, rows), WORDS)
+
+
 class TestOnACluster:
     @pytest.fixture(scope="class")
     @classmethod
@@ -307,8 +313,7 @@ class TestOnACluster:
     @pytest.fixture(scope="class")
     @classmethod
     def expected(cls):
-        with dask.config.set(scheduler="sync"):
-            return SoftmaxRegression(**TIGHT).fit(chunked(X, 50), WORDS)
+        return fitted_here(50)
 
     def test_the_result_is_the_default_scheduler_s_to_the_last_bit(self, client, cache, expected):
         model = SoftmaxRegression(**TIGHT).fit(chunked(X, 50), WORDS)
@@ -316,13 +321,31 @@ class TestOnACluster:
         np.testing.assert_array_equal(model.predict(chunked(X)).compute(), model.predict(X))
         assert any(Path(cache).glob("*/dense.forward-*"))
 
+    def test_short_rounds_on_few_partitions_need_no_tasks(self, client):
+        with get_task_stream() as tasks:
+            model = SoftmaxRegression(**TIGHT).fit(chunked(X, 150), WORDS)
+        np.testing.assert_array_equal(model.coef_, fitted_here(150).coef_)
+        assert len({task["key"][0] for task in tasks.data if "neurons_sum" in task["key"][0]}) <= 2 < model.n_iter_
+
+    def test_a_fit_within_a_task(self, client, expected):
+        def fit(X, y):
+            with get_client().as_current():
+                return SoftmaxRegression(tol=1e-10).fit(da.from_array(X, chunks=(150, -1)), y).coef_
+
+        fits = [client.submit(fit, X, WORDS, workers=[worker], pure=False) for worker in client.nthreads()]
+        for future in fits:
+            np.testing.assert_allclose(future.result(timeout=60), expected.coef_, atol=1e-2)
+
     def test_x_and_y_stay_paired_through_a_shuffle(self, client):
         frame = dd.from_pandas(table(), npartitions=6).shuffle("x0")
         model = SoftmaxRegression(**TIGHT).fit(frame[NAMES], frame.label, frame.weight)
         assert_same_model(model, SoftmaxRegression(**TIGHT).fit(X, WORDS, WEIGHTS))
         assert model.score(frame[NAMES], frame.label) == model.score(table()[NAMES], WORDS)
 
-    def test_a_killed_worker_changes_nothing(self, client, expected, monkeypatch):
+    @pytest.mark.parametrize("rows", [50, 150])  # with tasks, and without
+    def test_a_killed_worker_changes_nothing(self, client, monkeypatch, rows):
+        expected = fitted_here(rows)
+        client.wait_for_workers(2)
         evaluate, rounds = ClusterSums.evaluate, []
 
         def evaluate_after_a_kill(*arguments):
@@ -334,6 +357,6 @@ class TestOnACluster:
             return evaluate(*arguments)
 
         monkeypatch.setattr(ClusterSums, "evaluate", evaluate_after_a_kill)
-        model = SoftmaxRegression(**TIGHT).fit(chunked(X, 50), WORDS)
+        model = SoftmaxRegression(**TIGHT).fit(chunked(X, rows), WORDS)
         assert len(rounds) > 3
         np.testing.assert_array_equal(model.coef_, expected.coef_)
