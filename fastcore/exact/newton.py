@@ -18,6 +18,7 @@ from .sums import Request, Sums
 
 _PLAIN = Request()
 _TRIALS = 60
+_MOST_STRETCH = 2
 _HINTED_UNREST = 0.03  # a start with a hint comes from a nearby problem
 _PAIRS, _L1_PAIRS = 20, 8  # of secants: with L1, each costs far more
 _L1_ACCURACY = 3e-2
@@ -47,6 +48,7 @@ class _Descent:
         self.unrest = 1.0  # the last step's expected gain, as a fraction of the objective
         self.objectives: list[float] = []
         self.losses: list[float] = []
+        self.stretches = False
 
     def run(self, start: Solution | None) -> Solution:
         objective, judge = self.objective, self.judge
@@ -58,6 +60,9 @@ class _Descent:
             if stop or len(self.objectives) >= self.problem.max_iterations:
                 break
             self.unrest = abs(decrease) / point.value
+            if self.stretches:
+                stretch = 1 / max(1 - decrease, 1 / _MOST_STRETCH)
+                step, decrease, self.stretches = step * stretch, decrease * stretch, False
             form = self.budget.next(curvature, point.value, judge.remaining)
             reached = self.search(point, step, decrease, form, curvature)
             if reached is None:  # first blame stale curvature, then float32
@@ -90,7 +95,10 @@ class _Descent:
             point, curvature = self.resume(parameters, form, earlier)
             if point.value <= objective.blank_value:
                 return point, curvature
-        self.unrest = 1.0
+        # With one output the first step is a least-squares fit, whose decrease is its R². Stretched by 1 / (1 − R²), it
+        # is Fisher's discriminant, and needs no blending to come near.
+        self.stretches = form is Form.BLOCKS and objective.shape[0] == 1 and objective.loss.probabilistic
+        self.unrest = 0.0 if self.stretches else 1.0
         return self.curve(objective.blank(), form, None, 1)
 
     def resume(self, parameters: np.ndarray, form: Form, earlier: Curvature | None) -> tuple[Point, Curvature]:
@@ -117,7 +125,7 @@ class _Descent:
         if l1 is None:
             step = -self.secants.solve(curvature, point.gradient)
             return step, -float(np.vdot(step, point.gradient))
-        accuracy = min(_L1_ACCURACY, 0.3 * self.unrest**0.5) if curvature.whole else _L1_ACCURACY
+        accuracy = min(_L1_ACCURACY, 0.3 * self.unrest**0.5) if curvature.whole and self.unrest else _L1_ACCURACY
         step = proximal_step(point, l1, curvature, self.secants, accuracy)
         growth = (np.abs(point.parameters + step) - np.abs(point.parameters)).dot(l1).sum()
         return step, -float(np.vdot(step, point.gradient) + growth)

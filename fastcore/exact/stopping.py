@@ -65,8 +65,8 @@ class Judge:
         if decrease < 1e-24:
             return 0.0
         gap = max(self._tail(6 if curvature.form >= Form.BLOCKS else 4), 4 * decrease)
-        if self._problem.rough:  # uneven progress fits no series, but may still be slow enough to end on
-            return min(gap, 3 * (self.values[-5] / point.value - 1)) if len(self.values) > 4 else gap
+        if self._problem.rough:
+            return gap
         if curvature.whole:  # out of date, and slow: a fresh one would tell
             self.remaining = max(self.remaining, len(self.values))
             return 5 * gap

@@ -53,8 +53,6 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None)
             narrow = narrow._replace(tolerance=_ROUGH_TOLERANCE, rough=True, thorough=False)
         solution = _solve_on(chosen, sums, narrow, solution, momentum)
         momentum, solution.hint = solution.hint.momentum, None  # a hint would speak of these columns alone
-        if problem.rough and not problem.thorough:
-            return solution
 
 
 def _solve_on(

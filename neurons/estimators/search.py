@@ -18,7 +18,6 @@ from .settings import split_penalty
 
 _MOST_LOOSENING = 30  # of the tolerance: a score's error is then under 1%, which is less than its spread over folds
 _NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' own noise moves the objective
-_HOPELESS = 0.01  # the fraction of its best by which a fold's score has fallen
 _LEAST_SHARED_ENTRIES = 1 << 17  # smaller fits are mostly Python, which threads can't share
 _SHARED_WEIGHTS = 1 << 24  # in all the fits that run at once
 
@@ -31,7 +30,7 @@ class Search:
     ) -> None:
         """`problem` has all but the penalty."""
         self._data, self._Cs, self._l1_ratios, self._folds, self._scorer = data, Cs, l1_ratios, folds, scorer
-        self._problem = problem._replace(progress=self._obey)
+        self._problem = _loosened(problem, data)._replace(progress=self._obey)
         self._cancelled, self._lock, self._done = threading.Event(), threading.Lock(), itertools.count(1)
         grid = (len(l1_ratios), len(Cs))
         self.scores, self.iterations = np.full((len(folds), *grid), np.nan), np.zeros((len(folds), *grid), int)
@@ -61,29 +60,19 @@ class Search:
         fold, traces = self._folds[number], []
         training = self._data.subset(fold.training)
         for row, l1_ratio in enumerate(self._l1_ratios):
-            path, best, score = Path(training, threads), -np.inf, -np.inf
+            path = Path(training, threads)
             for column in np.argsort(self._Cs).tolist():
                 l2, l1 = split_penalty(1 / self._Cs[column] / training.total_weight, l1_ratio)
-                solution = path.solve(self._loosened(score < best - _HOPELESS * abs(best))._replace(l2=l2, l1=l1))
+                solution = path.solve(self._problem._replace(l2=l2, l1=l1))
                 with self._lock:  # a user's scorer need not be safe for threads
                     score = self._scorer.score(solution, fold.test, threads)
                     progress(next(self._done), score)
-                best = max(best, score)
                 self.scores[number, row, column], self.iterations[number, row, column] = score, len(solution.objectives)
                 if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
                     self.unfinished.add(float(self._Cs[column]))
                 intercept = solution.intercept if fold.has_every_class else None
                 traces.append(((row, column), self.means.followed(solution.coef), intercept))
         return traces
-
-    def _loosened(self, hopeless: bool) -> Problem:
-        """These fits only rank the penalties. The weakest cost the most, and matter least once they overfit."""
-        data, problem = self._data, self._problem
-        noise = _NOISE_SHARE * data.outputs * data.X.shape[1] / data.count
-        tolerance = min(noise, _MOST_LOOSENING * problem.tolerance, 0.01) * (10 if hopeless else 1)
-        if tolerance <= problem.tolerance:
-            return problem
-        return problem._replace(tolerance=tolerance, imbalance=2 * tolerance**0.5, rough=hopeless)
 
     def _add(self, traces: _Traces) -> None:
         for trace in traces:
@@ -93,3 +82,12 @@ class Search:
         """Only the main thread hears of Ctrl-C, or of another fold's error."""
         if self._cancelled.is_set():
             raise CancelledError
+
+
+def _loosened(problem: Problem, data: Data) -> Problem:
+    """The folds' fits only rank the penalties, so they need not be much finer than the noise in their rows."""
+    noise = _NOISE_SHARE * data.outputs * data.X.shape[1] / data.count
+    tolerance = min(noise, _MOST_LOOSENING * problem.tolerance, 0.01)
+    if tolerance <= problem.tolerance:
+        return problem
+    return problem._replace(tolerance=tolerance, imbalance=2 * tolerance**0.5)

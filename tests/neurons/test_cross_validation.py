@@ -201,9 +201,7 @@ def test_loose_folds_give_the_exact_choice_and_nearly_its_scores(layout, classes
     exact = GridSearchCV(LogisticRegression(l1_ratio=l1_ratio, tol=1e-6), {"C": Cs}, cv=3, scoring="neg_log_loss")
     scores, expected = model.scores_.mean(axis=0)[0], exact.fit(X, y).cv_results_["mean_test_score"]
     assert exact.best_params_ == {"C": model.C_}
-    contenders = slice(exact.best_index_ + 2)
-    np.testing.assert_allclose(scores[contenders], expected[contenders], rtol=0.01)
-    np.testing.assert_allclose(scores, expected, rtol=0.15)
+    np.testing.assert_allclose(scores, expected, rtol=0.01)
     assert model.history_["objective"][-1] == pytest.approx(exact.best_estimator_.history_["objective"][-1], rel=1e-4)
 
 
