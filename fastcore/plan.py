@@ -10,6 +10,7 @@ from .compiler import host, kernel
 from .native import aligned_zeros
 
 _LOSS_LANES = 16  # the rows that blocks are padded to
+_BROAD_OUTPUTS = 24  # from which it pays to rearrange dense rows before they are multiplied
 _NAMES = {4: "float32", 8: "float64"}
 
 
@@ -57,6 +58,10 @@ class Plan:
         return min(self._lanes, 1 << (self.outputs - 1).bit_length())
 
     @cached_property
+    def _broad(self) -> bool:
+        return self.outputs >= _BROAD_OUTPUTS and not self.one_row
+
+    @cached_property
     def _tile_outputs(self) -> int:
         """The outputs that a kernel handles at once."""
         if self.sparse:
@@ -66,6 +71,9 @@ class Plan:
             return self.outputs
         if self.one_row:
             return 4
+        if self._broad:
+            sizes = (6, 5) if host().registers < 32 else (12, 10)
+            return min(sizes, key=lambda size: _round_up(self.outputs, size) * (1 + 0.5 / size))
         # Padding is wasted work, and an oblong tile loads more for each multiplication.
         costs = {2: 1.12, 3: 1.0, 4: 1.04, 5: 1.08} if host().registers < 32 else {3: 1.05, 4: 1.0, 5: 1.0}
         return min(costs, key=lambda size: _round_up(self.outputs, size) * costs[size])
@@ -121,11 +129,21 @@ class Plan:
     def _forward(self, squared: bool) -> int:
         if self.sparse:
             return self.sparse_product("forward", squared)
-        height = 1 if self.one_row else self._tile_depth
-        ahead = height if self.outputs == self._tile_outputs else -(-height // (2 if self.outputs < 10 else 4))
         vectors = -(-self.features // self._lanes)
-        tile = (self._lanes, height, self._tile_outputs, ahead, vectors if vectors <= 2 else 0)
-        return kernel("dense.forward", _NAMES[self.stored_width], self.dtype, *tile, self.shifted, squared)
+        shape: tuple[int, ...]
+        if self._broad:
+            width = min(2, _LOSS_LANES // self._lanes)
+            ahead = 1 << ((width * self._lanes - 1) // (self.outputs // self._tile_outputs)).bit_length()
+            name, shape = "broad_forward", (self._tile_outputs, width, ahead)
+        elif vectors <= 2 and self.outputs >= 3 and not self.one_row:
+            name, shape = "narrow_forward", (vectors,)
+        else:
+            height = 1 if self.one_row else self._tile_depth
+            ahead = height if self.outputs == self._tile_outputs else -(-height // (2 if self.outputs < 10 else 4))
+            name, shape = "forward", (height, self._tile_outputs, ahead, vectors if vectors <= 2 else 0)
+        return kernel(
+            f"dense.{name}", _NAMES[self.stored_width], self.dtype, self._lanes, *shape, self.shifted, squared
+        )
 
     def _backward(self, squared: bool) -> int:
         if self.sparse:
@@ -133,7 +151,7 @@ class Plan:
         lanes = min(self._lanes, 1 << self.features.bit_length() - 1)
         vectors = -(-self.features // lanes)
         width = self._tile_depth if vectors > 4 else min(1 << (vectors - 1).bit_length(), self._tile_depth)
-        tile = (lanes, self._tile_outputs, width)
+        tile = (lanes, self._tile_outputs, width, self._broad)
         return kernel("dense.backward", _NAMES[self.stored_width], self.dtype, *tile, self.shifted, squared)
 
     @cached_property

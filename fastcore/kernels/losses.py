@@ -10,6 +10,8 @@ from .elementary import exp_and_log1p
 from .jit import c_function, inlined, pointer, size
 from .simd import Tile, lane_sums, load, load_first, maximum, scalar, store, where, zeros
 
+_MOST_FACTORS = 6  # each is at most the number of classes, and their product must fit a float32
+
 
 def perceptron(dtype: str) -> Any:
     def formula(z: Any, y: Any) -> Any:
@@ -54,45 +56,50 @@ def kernel(name: str, dtype: str, lanes: int, soft: bool, curved: bool) -> Any:
     formula = inlined((logistic if coupled else globals()[name])(dtype))
 
     @inlined
+    def target(targets: Any, stride: int, i: int, k: int) -> Any:
+        return load(V, targets, k * stride + i) if soft else where(load(V, targets, i) == k, zeros(V) + 1, 0)
+
+    # Each of these two gives some rows' loss as a + log1p(b).
+
+    @inlined
     def separate(scores: Any, stride: int, outputs: int, i: int, targets: Any, weight: Any, curvature: Any) -> Any:
         total = zeros(V)
         for k in range(outputs):
             at = k * stride + i
             z = load(V, scores, at)
-            # A lone output stands for class 1.
-            y = load(V, targets, at) if soft else where(load(V, targets, i) == k + (outputs == 1), zeros(V) + 1, 0)
+            y = target(targets, stride, i, k + (outputs == 1 and not soft))  # a lone output stands for class 1
             loss, slope, bend = formula(z, y)
             total += loss + 0 * z
             store(scores, at, weight * slope)
             if curved:
                 store(curvature, at, bend)
-        return total
+        return total, zeros(V)
 
     @inlined
     def softmax(scores: Any, stride: int, outputs: int, i: int, targets: Any, weight: Any, curvature: Any) -> Any:
-        top = load(V, scores, i)
+        first = top = load(V, scores, i)
+        best = zeros(V)
         for k in range(1, outputs):
-            top = maximum(top, load(V, scores, k * stride + i))
-        # The top class's 1 stays out of `rest`, so that a confident row's tiny loss and gradient keep their digits.
-        total, rest, ties = zeros(V), zeros(V), zeros(V) - 1
-        for k in range(outputs):
-            at = k * stride + i
-            z = load(V, scores, at) - top
-            total -= (load(V, targets, at) if soft else where(load(V, targets, i) == k, zeros(V) + 1, 0)) * z
-            odds = exp(z)
-            rest += where(odds == 1, 0, odds)
-            ties += where(odds == 1, odds, 0)
-            store(scores, at, odds)
-        rest += ties
+            z = load(V, scores, k * stride + i)
+            top, best = maximum(top, z), where(top < z, zeros(V) + k, best)
+        # The top class's odds are 1, so class 0 takes its turn at `exp`. That 1 stays out of `rest`, so that a
+        # confident row's tiny loss and gradient keep their digits.
+        total, rest, first_odds = target(targets, stride, i, 0) * (top - first), zeros(V), zeros(V)
+        for k in range(1, outputs):
+            z = load(V, scores, k * stride + i)
+            total += target(targets, stride, i, k) * (top - z)
+            odds = exp(where(best == k, first, z) - top)
+            rest, first_odds = rest + odds, where(best == k, odds, first_odds)
+            store(scores, k * stride + i, odds)
+        store(scores, i, first_odds)
         share = 1 / (1 + rest)
         for k in range(outputs):
-            at = k * stride + i
+            at, y = k * stride + i, target(targets, stride, i, k)
             odds = load(V, scores, at)
-            y = load(V, targets, at) if soft else where(load(V, targets, i) == k, zeros(V) + 1, 0)
-            store(scores, at, weight * where(odds == 1, (1 - y) - rest * share, odds * share - y))
+            store(scores, at, weight * where(best == k, (1 - y) - rest * share, odds * share - y))
             if curved:
-                store(curvature, at, odds * share)
-        return total + log1p(rest)
+                store(curvature, at, where(best == k, share, odds * share))
+        return total, rest
 
     rows = softmax if coupled else separate
 
@@ -100,10 +107,20 @@ def kernel(name: str, dtype: str, lanes: int, soft: bool, curved: bool) -> Any:
     def loss(
         scores: Any, stride: int, outputs: int, count: int, targets: Any, weights: Any, curvature: Any, sums: Any
     ) -> None:
-        total, magnitude = zeros(V), zeros(V)
+        total, magnitude, product, uneven = zeros(V), zeros(V), zeros(V), zeros(V)
+        for i in range(0, count if coupled else 0, lanes):
+            weight = load_first(V, weights, i, count - i)
+            uneven += abs(weight * weight - weight)
+        even, factors = coupled and scalar(lane_sums(uneven)) == 0, 0
         for i in range(0, count, lanes):
             weight = load_first(V, weights, i, count - i)
-            total += weight * rows(scores, stride, outputs, i, targets, weight, curvature)
+            plain, rest = rows(scores, stride, outputs, i, targets, weight, curvature)
+            total += weight * plain
+            if coupled:  # rows of weight 1 share a logarithm. `product` is that of their 1 + rest, less 1
+                product, factors = product + (weight * rest if even else rest) * (1 + product), factors + 1
+                if not even or factors == _MOST_FACTORS or i + lanes >= count:
+                    total += log1p(product) * (zeros(V) + 1 if even else weight)
+                    product, factors = zeros(V), 0
         for k in range(outputs):
             gradient = zeros(V)
             for i in range(0, count, lanes):

@@ -356,6 +356,36 @@ def unstack(_: Any, tile: Any) -> Any:
     return Tile(tile.dtype, rows=tile.lanes, columns=tile.columns)(tile), generate
 
 
+@intrinsic
+def transposed(_: Any, tile: Any) -> Any:
+    """For a column of as many vectors as they have lanes. Ever smaller blocks change places across the diagonal."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> ir.Value:
+        vectors, lanes = cgutils.unpack_tuple(builder, values[0]), tile.lanes
+        for block in (lanes >> level for level in range(1, lanes.bit_length())):
+            upper = [lane + (lanes - block if lane & block else 0) for lane in range(lanes)]
+            vectors = [
+                _shuffle(builder, vectors[row & ~block], vectors[row | block], [pick + (row & block) for pick in upper])
+                for row in range(lanes)
+            ]
+        return cgutils.pack_array(builder, vectors)
+
+    return tile(tile), generate
+
+
+def scratch(dtype: str, count: int) -> Any:
+    """A function that gives room for `count` numbers on the stack, starting on a cache line."""
+    number = getattr(types, dtype)
+
+    def generate(context: Any, builder: Any, *_: Any) -> ir.Value:
+        with builder.goto_entry_block():
+            room = builder.alloca(ir.ArrayType(context.get_value_type(number), count))
+        room.align = 64
+        return builder.bitcast(room, context.get_value_type(number).as_pointer())
+
+    return intrinsic(lambda _: (types.CPointer(number)(), generate))
+
+
 def _stack(builder: Any, scalars: Sequence[ir.Value]) -> ir.Value:
     if len(scalars) == 1:
         return scalars[0]

@@ -93,7 +93,7 @@ cdef inline void add_products(
 ) noexcept nogil:
     """Calls a backward kernel on a few rows at a time. It reads them again for each tile, so they must stay in L1."""
     cdef int64_t some, done = 0, most = 128
-    if layout.X.indices == NULL and last - first > 64 and layout.W.size * layout.W.width < 1 << 19:
+    if layout.X.indices == NULL and last - first > 64 and layout.W.outputs < 24 and layout.W.size * layout.W.width < 1 << 19:
         most = 32  # but each call passes over the weights, so only while they stay in L2
     while done < count:
         some = count - done if 4 * (count - done) <= 5 * most else most

@@ -56,6 +56,21 @@ def test_summed_curvature_is_the_slope_of_the_summed_gradient(loss, layout):
         np.testing.assert_allclose(point.curvature[output, column, column:], slopes, atol=1e-6)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("features", "outputs"), [(7, 3), (531, 26)], ids=["narrow", "broad"])
+def test_transposing_kernels_shift_and_square(features, outputs, weighted):
+    X, labels, theta, weights = problem(SOFTMAX, 301, features, outputs)
+    theta, weights = theta / features**0.5, weights if weighted else np.ones(301)
+    frame = Frame(SOFTMAX, True, X.mean(axis=0), precise=True, shifted=True)
+    point = LocalSums(Data(X, labels, outputs, weights), 1).evaluate(frame, theta, Request(Form.DIAGONAL))
+    centred = np.column_stack([X - frame.centre, np.ones(301)])
+    losses, slopes = reference.softmax(centred @ theta.T, np.eye(outputs)[labels])
+    p = slopes + np.eye(outputs)[labels]
+    assert point.loss == pytest.approx(weights @ losses, rel=1e-13)
+    np.testing.assert_allclose(point.gradient, (weights * slopes.T) @ centred, atol=1e-11)
+    np.testing.assert_allclose(point.curvature, (weights * (p * (1 - p)).T) @ centred[:, :-1] ** 2, atol=1e-11)
+
+
 def test_a_sampled_gram_matrix_is_near_the_whole_and_keeps_a_lone_row():
     X, labels, theta, _ = problem(LOGISTIC, rows=20_000)
     X[:, 3], X[777, 3] = 0, 1
@@ -98,7 +113,8 @@ GUARDED_FITS = """
         return copy
 
     rng = np.random.default_rng(0)
-    for features, classes, dtype, is_sparse in [(37, 10, "f4", False), (3, 3, "f8", False), (37, 19, "f4", True)]:
+    shapes = [(37, 10, "f4", False), (3, 3, "f8", False), (19, 25, "f4", False), (37, 19, "f4", True)]
+    for features, classes, dtype, is_sparse in shapes:
         plain = rng.normal(size=(2999, features)).astype(dtype)
         y, ones = np.arange(2999) % classes, np.ones(2999)
         plain[:, 0] += 2 * (y == 0)

@@ -68,7 +68,9 @@ def test_every_loss_rule_penalty_layout_and_dtype(loss, rule, layout, dtype):
 
 
 @pytest.mark.parametrize("layout", ["dense", "csr"])
-@pytest.mark.parametrize(("features", "outputs"), [(1, 1), (3, 2), (5, 1), (25, 3), (67, 1), (33, 19)])
+@pytest.mark.parametrize(
+    ("features", "outputs"), [(1, 1), (3, 2), (5, 1), (25, 3), (67, 1), (33, 19), (7, 6), (41, 29)]
+)
 def test_shapes_that_fit_no_vector(features, outputs, layout):
     for batch_size in (1, 17, 53, 1000):
         settings = PLAIN._replace(batch_size=batch_size, l2=0.1, rate=0.01)
