@@ -53,9 +53,10 @@ def _minimise_reduced(sums: LocalSums, problem: Problem, start: Solution | None)
         )
 
     if start is not None:
-        scores = rows.total(lambda span, block: block @ start.coef[:, span].T)
+        coef = start.coef
+        scores = rows.total(lambda span, block: block @ coef[:, span].T)
         narrow = solve_triangular(L, scores, lower=True, check_finite=False).T
-        start = Solution(narrow, start.intercept + start.coef @ rows.centre)
+        start = Solution(narrow, start.intercept + coef @ rows.centre)
     observe = problem.observe
     problem = problem._replace(observe=observe and (lambda *model: observe(*widen(*model))))
     reduced = LocalSums(

@@ -5,9 +5,9 @@ A fold starts only from its own earlier fits: another fold's would have seen its
 
 import itertools
 import threading
-from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from functools import partial
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .folds import Fold, FoldScorer
 from .path_means import PathMeans, Place
 from .settings import split_penalty
 
-_MOST_LOOSENING = 30  # of the tolerance: a score's error is then under 1%, which is less than its spread over folds
+_MOST_LOOSENING = 10  # of the tolerance: a score's error is then under 1%, which is less than its spread over folds
 _NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' own noise moves the objective
 _LEAST_SHARED_ENTRIES = 1 << 17  # smaller fits are mostly Python, which threads can't share
 _SHARED_WEIGHTS = 1 << 24  # in all the fits that run at once
@@ -31,7 +31,8 @@ class Search:
         """`problem` has all but the penalty."""
         self._data, self._Cs, self._l1_ratios, self._folds, self._scorer = data, Cs, l1_ratios, folds, scorer
         self._problem = _loosened(problem, data)._replace(progress=self._obey)
-        self._cancelled, self._lock, self._done = threading.Event(), threading.Lock(), itertools.count(1)
+        self._lock, self._done = threading.Lock(), itertools.count(1)
+        self._failure: BaseException | None = None
         grid = (len(l1_ratios), len(Cs))
         self.scores, self.iterations = np.full((len(folds), *grid), np.nan), np.zeros((len(folds), *grid), int)
         self.means = PathMeans(grid, data.outputs, data.X.shape[1])
@@ -48,12 +49,14 @@ class Search:
             for number in rest:
                 self._add(self._trace(number, threads, progress))
             return
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                for traces in pool.map(partial(self._trace, threads=1, progress=progress), rest):
-                    self._add(traces)
-            finally:
-                self._cancelled.set()
+
+        def trace(number: int) -> _Traces:
+            with self._sharing_failure():
+                return self._trace(number, 1, progress)
+
+        with ThreadPoolExecutor(workers) as pool, self._sharing_failure():
+            for traces in pool.map(trace, rest):
+                self._add(traces)
 
     def _trace(self, number: int, threads: int, progress: Callable[[int, float], None]) -> _Traces:
         """Takes one fold from the strongest penalty to the weakest, for each `l1_ratio`."""
@@ -78,10 +81,18 @@ class Search:
         for trace in traces:
             self.means.add(*trace)
 
+    @contextmanager
+    def _sharing_failure(self) -> Iterator[None]:
+        """Ends every fold's fit on one fold's error, or on Ctrl-C, which only the main thread hears."""
+        try:
+            yield
+        except BaseException as failure:
+            self._failure = self._failure or failure
+            raise
+
     def _obey(self, iteration: int, objective: float) -> None:
-        """Only the main thread hears of Ctrl-C, or of another fold's error."""
-        if self._cancelled.is_set():
-            raise CancelledError
+        if self._failure:
+            raise self._failure
 
 
 def _loosened(problem: Problem, data: Data) -> Problem:
