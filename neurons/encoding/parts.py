@@ -23,6 +23,7 @@ from .tally import Tally
 
 TEXT_BUCKETS = 1 << 20
 _RUN_ENTRIES = 1 << 23
+_HUGE_ENTRIES = 100_000_000
 
 
 def _nothing() -> np.ndarray:
@@ -196,6 +197,11 @@ class Indexed:
         self.indices = np.flatnonzero(self._peaks)
         self.scale, self._peaks = self._peaks[self.indices] if self.rescale else _nothing(), _nothing()
 
+    def fill_gaps(self) -> None:
+        """Where a huge file leaves few indices unused, giving them weights costs less than renumbering its entries."""
+        if self.entries > _HUGE_ENTRIES and not self.rescale and self.width > 0.9 * self.indices[-1]:
+            self.indices = np.arange(self.indices[-1] + 1)
+
     def transform(self, batch: Batch) -> csr_array:
         matrix = self._matrix(batch)
         values, indptr = matrix.data, matrix.indptr
@@ -209,8 +215,9 @@ class Indexed:
 
     def transform_in_place(self, matrix: csr_array) -> csr_array:
         """For the very rows that it learnt from, without `rescale`."""
-        ranks, runs = self._ranks, np.array_split(matrix.indices, matrix.nnz // _RUN_ENTRIES + 1)
-        list(map_ahead(lambda run: look_up_indices(run, ranks, run), runs))
+        if self.width <= self.indices[-1]:
+            ranks, runs = self._ranks, np.array_split(matrix.indices, matrix.nnz // _RUN_ENTRIES + 1)
+            list(map_ahead(lambda run: look_up_indices(run, ranks, run), runs))
         return csr_around(matrix.data, matrix.indices, matrix.indptr, self.width)
 
     @cached_property

@@ -19,6 +19,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 from ..reading import Batch
+from ..reading.ahead import map_ahead
 from ..reading.batch import MAX_INDEX, DataFile
 
 MEMORY_BYTES = 16 << 20
@@ -83,12 +84,14 @@ class MatrixSpool:
         self._indptr.append(np.zeros(1))
 
     def append(self, rows: Any) -> None:
-        if self._sparse:
-            if self.values.size + rows.nnz > MAX_INT32:  # SciPy wants one type for both index arrays
-                self._indices, self._indptr = self._indices.converted(np.int64), self._indptr.converted(np.int64)
-            self._indptr.append(rows.indptr[1:].astype(np.int64) + self.values.size)
-            self._indices.append(rows.indices)
-        self.values.append(rows.data if self._sparse else rows)
+        if not self._sparse:
+            self.values.append(rows)
+            return
+        if self.values.size + rows.nnz > MAX_INT32:  # SciPy wants one type for both index arrays
+            self._indices, self._indptr = self._indices.converted(np.int64), self._indptr.converted(np.int64)
+        self._indptr.append(rows.indptr[1:].astype(np.int64) + self.values.size)
+        # Side by side, since writing takes as long as parsing does.
+        list(map_ahead(lambda pair: pair[0].append(pair[1]), [(self.values, rows.data), (self._indices, rows.indices)]))
 
     def matrix(self) -> Any:
         if not self._sparse:

@@ -138,6 +138,9 @@ class _Fitter:
         self.progress("Encoding")
         data, labels = self.data, self.data.classes.labels
         encoding = learn_encoding(data, (batch for batch, _ in _rows(data, held)), self.scale, self.references)
+        counts_on_columns = self.references or getattr(self.estimator, "penalty_factor", None) is not None
+        if type(part := encoding.parts[0]) is Indexed and not counts_on_columns:
+            part.fill_gaps()
         if encoding.width * len(labels) > MAX_WEIGHTS:
             raise InputError(
                 f"{encoding.width:,} features × {len(labels):,} classes exceed the limit of {MAX_WEIGHTS:,} weights."

@@ -62,3 +62,14 @@ def test_figures_add_up_over_runs_of_rows(tmp_path):
     bins = (10 * probabilities).astype(int)
     expected = [np.bincount(bins, weights, 10) for weights in (None, probabilities, y)]
     np.testing.assert_allclose(training.train.calibration, expected, rtol=1e-5)
+
+
+def test_a_few_unused_indices_of_a_huge_file_get_zero_weights(tmp_path, monkeypatch):
+    X, y = write(tmp_path / "data")
+    dump_svmlight_file(X, y, str(tmp_path / "data"), zero_based=False)
+    monkeypatch.setattr(parts, "_HUGE_ENTRIES", 0)
+    model = neurons.train(tmp_path / "data", neurons.LogisticRegression(tol=1e-12)).model
+    assert model.columns == list(map(str, range(61)))
+    expected = np.append(0, neurons.LogisticRegression().fit(X, y).coef_)
+    np.testing.assert_allclose(model.estimator.coef_[0], expected, atol=1e-4)
+    assert len(neurons.train(tmp_path / "data", neurons.LogisticRegression(C=np.inf), summary=True).model.columns) == 60
