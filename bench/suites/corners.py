@@ -8,8 +8,10 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import SGDClassifier
+from sklearn.linear_model import Perceptron, SGDClassifier
 from sklearn.preprocessing import normalize
+
+import neurons
 
 from .. import ours
 from ..datasets import Data, Source, synthesise
@@ -65,6 +67,7 @@ OPTIMISERS: dict[str, dict[str, Any]] = {
     "adam": {"solver": "adam"},
     "average": {"average": True},
 }
+FEW_ROWS = {"1-row": 1, "32-rows": 32}
 EPOCHS = {"max_iter": 3, "tol": None, "random_state": 0}
 
 
@@ -94,7 +97,8 @@ class Corner(Problem):
     def serving(self, model: Any) -> Callable[[], Any]:
         """The call's time does not depend on how good the model is."""
         model.set_params(max_iter=3).fit(*self.sample().given()[:2])
-        return partial(getattr(model, self.call), *self.given()[: 2 if self.call == "score" else 1])
+        X, y, _ = self.take(slice(FEW_ROWS.get(self.variation))).given()
+        return partial(getattr(model, self.call), *((X, y) if self.call in ("score", "partial_fit") else (X,)))
 
     @property
     def measure(self) -> str:  # type: ignore[override]
@@ -111,11 +115,15 @@ class Corner(Problem):
 
 
 def _our_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
+    if corner.variation == "perceptron":
+        return corner.fitting(neurons.Perceptron(**EPOCHS))
     return ours.fit(corner, threads, **{"solver": "sgd"} | EPOCHS | OPTIMISERS.get(corner.variation, {}))
 
 
 def _sklearn_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
     """It has neither momentum nor Adam, and meets those with its plain rule."""
+    if corner.variation == "perceptron":
+        return corner.fitting(Perceptron(n_jobs=threads, **EPOCHS))
     settings = {"penalty": "elasticnet" if corner.l1_ratio else "l2", "average": corner.variation == "average"}
     return corner.fitting(
         SGDClassifier("log_loss", alpha=corner.alpha, l1_ratio=corner.l1_ratio, n_jobs=threads, **EPOCHS, **settings)
@@ -127,6 +135,8 @@ def _our_call(corner: Corner, threads: int) -> Callable[[], Any]:
 
 
 def _sklearn_call(corner: Corner, threads: int, library: str = "sklearn") -> Callable[[], Any]:
+    if corner.call == "partial_fit":
+        return corner.serving(SGDClassifier("log_loss", random_state=0))
     return corner.serving(exact.sklearn_model(corner, library))
 
 
@@ -160,6 +170,8 @@ def _race(shape: str, call: str, variation: str, data: Data) -> Race | None:
         race = optimum.race_on(corner)
         able = [entrant for entrant in race.entrants if variation != "weights" or not entrant.needs]
         return Race(corner, able, race.tolerance)
+    if variation in FEW_ROWS:
+        return Race(corner, [ours.entrant(_our_call), Entrant("scikit-learn", _sklearn_call, threaded=False)])
     intelex = Entrant("intelex", partial(_sklearn_call, library="sklearnex"), needs="sklearnex")
     peers = [Entrant("scikit-learn", _sklearn_call), intelex, Entrant("limit: reading X", _reading, "reference")]
     return Race(corner, [ours.entrant(_our_call), *peers])
@@ -171,6 +183,8 @@ _CALLS = ("fit", "sgd", "predict", "predict_proba", "predict_log_proba", "decisi
 _GRID = [
     (SHAPES, _CALLS, [""]),
     (SHAPES, ["fit"], ["l1", "adaline"]),
+    (["tiny", "wide", "classes1000", "topics", "hashed"], ["predict_proba", "partial_fit"], [*FEW_ROWS]),
+    (["small", "tall", "wide", "classes10", "topics", "hashed"], ["sgd"], ["perceptron"]),
     (["small", "tall", "classes10"], ["fit", "predict_proba"], _DENSE),
     (["text", "topics", "hashed", "phrases"], ["fit", "predict_proba"], ["csc", "integers"]),
     (["tall", "text"], ["fit", "sgd", "predict_proba"], ["float32"]),

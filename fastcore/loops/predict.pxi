@@ -133,7 +133,8 @@ cdef void predict_chunk(void* context, int64_t chunk, int thread) noexcept nogil
 
 cdef int take_parameters(Prediction* job, Arena arena, coef, const double[::1] intercept) except -1:
     cdef Shape W = job.layout.W
-    cdef int64_t k
+    cdef Line line
+    cdef int64_t k, step
     job.bias = arena.take((W.padded_outputs + PADDING) * W.width)
     for k in range(W.outputs):
         put(job.bias, k, intercept[k], W.width)
@@ -141,7 +142,13 @@ cdef int take_parameters(Prediction* job, Arena arena, coef, const double[::1] i
         job.weights = address(coef)  # already as the sparse kernel wants it, and perhaps larger than X
         return 0
     job.weights = arena.take(W.size * W.width)
-    if coef.itemsize == 4:
+    if job.layout.X.indices == NULL or W.outputs == 1:  # with no transposing, the copy can be vectorised
+        line = Line(address(coef), coef.strides[1], FLOAT32 if coef.itemsize == 4 else FLOAT64)
+        step = coef.strides[0]
+        for k in range(W.outputs):
+            convert(line, job.layout.X.features, job.weights + k * W.output_stride * W.width, W.width)
+            line.start += step
+    elif coef.itemsize == 4:
         set_weights[float](&job.layout, coef, job.weights)
     else:
         set_weights[double](&job.layout, coef, job.weights)

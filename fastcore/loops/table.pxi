@@ -5,6 +5,8 @@ from libc.stdint cimport int8_t, int16_t, uint16_t
 cdef enum:
     STRIP_ROWS = 256
     STRIP_COLUMNS = 4
+    FLOAT32 = 8  # places in PLAIN_TYPES
+    FLOAT64 = 9
 
 PLAIN_TYPES = tuple(map(np.dtype, "bBhHiIqQfd?"))  # in the order of `convert`
 
@@ -99,8 +101,8 @@ cdef void convert(Line line, int64_t count, Reals out, int width) noexcept nogil
     elif line.kind == 5: cast(<uint32_t*>line.start, line.step, count, out, width)
     elif line.kind == 6: cast(<int64_t*>line.start, line.step, count, out, width)
     elif line.kind == 7: cast(<uint64_t*>line.start, line.step, count, out, width)
-    elif line.kind == 8: cast(<float*>line.start, line.step, count, out, width)
-    elif line.kind == 9: cast(<double*>line.start, line.step, count, out, width)
+    elif line.kind == FLOAT32: cast(<float*>line.start, line.step, count, out, width)
+    elif line.kind == FLOAT64: cast(<double*>line.start, line.step, count, out, width)
     else:
         for i in range(count):
             put(out, i, line.start[i * line.step] != 0, width)
@@ -110,7 +112,7 @@ cdef const char* read_column(const Grid* grid, int64_t j, int64_t start, int64_t
     """Some rows of a column as contiguous floats: where they lie if they are such, or else in `spare`."""
     cdef Line line = grid.first if grid.columns == NULL else grid.columns[j]
     line.start += start * line.step + j * grid.feature_step
-    if line.step == grid.width and line.kind == (8 if grid.width == 4 else 9):
+    if line.step == grid.width and line.kind == (FLOAT32 if grid.width == 4 else FLOAT64):
         return line.start
     convert(line, count, spare, grid.width)
     return spare

@@ -87,7 +87,7 @@ class LinearModel(ClassifierMixin, BaseEstimator):
         """Checked, because users may assign them, and the kernels trust their shapes."""
         coef: Any = self.coef_
         intercept = np.ascontiguousarray(self.intercept_, np.float64)
-        if type(coef) is not np.ndarray or coef.dtype.char not in "fd":
+        if type(coef) is not np.ndarray or coef.dtype.char not in "fd" or not coef.dtype.isnative:
             coef = np.asarray(coef.toarray() if sparse.issparse(coef) else coef, np.float64)
         if intercept.ndim != 1 or coef.shape != (len(intercept), self.n_features_in_) or not len(intercept):
             raise ValueError(
