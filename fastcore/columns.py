@@ -6,6 +6,7 @@ import numpy as np
 
 from .data import Data, spread_out
 from .native import summarise_columns, tally_columns
+from .plan import plan_for
 
 
 class Moments(NamedTuple):
@@ -47,9 +48,9 @@ class ColumnTally:
     def add(self, data: Data, sample: int) -> "ColumnTally":
         """Counts at least `sample` rows, or all."""
         data = sample_of(data, sample)
-        if not self._table.flags.writeable:  # joblib maps large arrays read-only
-            self._table = self._table.copy()
-        tally_columns(self._table, data)
+        # In the order that the kernel wants, and a copy if joblib has mapped it read-only.
+        self._table = np.require(self._table, requirements="CW" if data.sparse else "FW")
+        tally_columns(self._table, data, plan_for(data.X, 1).tally)
         self.rows += data.count
         return self
 

@@ -177,6 +177,13 @@ class Plan:
         return kernel("dense.pack", _NAMES[self.stored_width], self.dtype, self._lanes)
 
     @cached_property
+    def tally(self) -> int:
+        if self.index_width:
+            return kernel("columns.sparse", _NAMES[self.stored_width], f"int{8 * self.index_width}")
+        lanes = min(host().vector_bytes // 8, 1 << self.features.bit_length() - 1)
+        return kernel("columns.dense", _NAMES[self.stored_width], lanes)
+
+    @cached_property
     def gram(self) -> int:
         return kernel("dense.gram", self.dtype, self._lanes, 4 if host().registers < 32 else 8, 2)
 

@@ -1,50 +1,29 @@
 # Statistics of X's columns.
 
+cdef enum:  # the sums of a column, which `kernels/columns.py` explains
+    COUNT, PIVOT, TOTAL, SQUARES, REACH, LOGS
 
-cdef struct Tally:
-    # Sums over a column's non-zero entries, about a pivot near them so that they don't cancel.
-    double count, pivot, sum, squares, reach, logs
-
-
-cdef inline double rough_log2(double value) noexcept nogil:
-    """The binary exponent, plus a half."""
-    cdef uint64_t bits
-    memcpy(&bits, &value, 8)
-    return <int32_t>(bits >> 52 & 2047) - 1022.5
+cdef enum:
+    TALLIED_ROWS = 32  # at a time
 
 
-cdef inline void count_entry(Tally* tally, double x, double present) noexcept nogil:
-    """`present` is whether x is not 0. It is multiplied in, since a branch could not be predicted."""
-    tally.pivot += max(1 - tally.count, 0) * x
-    cdef double deviation = present * (x - tally.pivot)
-    tally.count += present
-    tally.sum += deviation
-    tally.squares += deviation * deviation
-    tally.reach = max(tally.reach, fabs(deviation))
-    tally.logs += present * rough_log2(x)
-
-
-def tally_columns(double[:, ::1] table, data):
-    """Adds the examples to `table`, a `Tally` for each column."""
+def tally_columns(table, data, uintptr_t kernel):
+    """Adds the examples to `table`."""
     cdef Matrix X = matrix_of(data.X)
     cdef Examples examples = examples_of(data)
-    cdef Tally* tallies = <Tally*>&table[0, 0]
-    cdef int64_t i, at, row
-    cdef double x
+    cdef double* sums = <double*>address(table)
+    cdef int64_t[TALLIED_ROWS] rows
+    cdef int64_t i, count, done = 0
     cdef Crew crew = hire(1)
+    cdef Outcome unused
     with nogil:
-        for i in range(examples.count):
-            row = row_of(&examples, i)
-            if X.indices == NULL:
-                for at in range(X.features):
-                    x = get(X.values, row * X.stride + at, X.value_width)
-                    count_entry(tallies + at, x, x != 0)
-            else:
-                for at in range(row_start(&X, row), row_start(&X, row + 1)):
-                    x = get(X.values, at, X.value_width)
-                    if x != 0:
-                        count_entry(tallies + index_at(X.indices, at, X.index_width), x, 1)
-            if i % 256 == 255:
+        while done < examples.count:
+            count = min(TALLIED_ROWS, examples.count - done)
+            for i in range(count):
+                rows[i] = row_of(&examples, done + i)
+            (<Tally>kernel)(&unused, &unused, X.values, X.indices, X.starts, X.stride, X.features, rows, count, sums)
+            done += count
+            if done % (8 * TALLIED_ROWS) == 0:
                 look_for_signals(&crew)
 
 
@@ -89,27 +68,27 @@ def longest_row(data, scaling):
     return largest
 
 
-def summarise_columns(double[:, ::1] table, double rows, columns):
+def summarise_columns(double[:, :] table, double rows, columns):
     """The fields of `columns.Moments`, for these columns or all. Moves each pivot to a mean, so that the table keeps
     no row of the data.
     """
     result = np.zeros((5, len(table if columns is None else columns)))
     cdef const int64_t* chosen = <int64_t*>address(columns)
     cdef double[:, ::1] moments = result
-    cdef Tally* tally
-    cdef int64_t j
-    cdef double offset, density
-    for j in range(moments.shape[1]):
-        tally = <Tally*>&table[j if chosen == NULL else chosen[j], 0]
-        if tally.count == 0:
+    cdef int64_t i, j
+    cdef double count, offset, density, mean
+    for i in range(moments.shape[1]):
+        j = i if chosen == NULL else chosen[i]
+        count = table[j, COUNT]
+        if count == 0:
             continue
-        offset, density = tally.sum / tally.count, min(tally.count / rows, 1)
-        tally.pivot += offset
-        tally.squares, tally.sum = fabs(tally.squares - offset * tally.sum), 0
-        tally.reach += fabs(offset)
-        moments[0, j] = density * tally.pivot
-        moments[1, j] = tally.squares / rows + density * (1 - density) * tally.pivot * tally.pivot
-        moments[2, j] = density
-        moments[3, j] = exp2(tally.logs / tally.count)
-        moments[4, j] = tally.reach + (fabs(tally.pivot) if density < 1 else 0)
+        offset, density = table[j, TOTAL] / count, min(count / rows, 1)
+        table[j, PIVOT] = mean = table[j, PIVOT] + offset
+        table[j, SQUARES], table[j, TOTAL] = fabs(table[j, SQUARES] - offset * table[j, TOTAL]), 0
+        table[j, REACH] += fabs(offset)
+        moments[0, i] = density * mean
+        moments[1, i] = table[j, SQUARES] / rows + density * (1 - density) * mean * mean
+        moments[2, i] = density
+        moments[3, i] = exp2(table[j, LOGS] / count)
+        moments[4, i] = table[j, REACH] + (fabs(mean) if density < 1 else 0)
     return result

@@ -15,6 +15,9 @@ ctypedef int (*Pack)(
     Outcome*, Outcome*, const char*, const char*, const char*, int64_t, int64_t, const int64_t*, int64_t,
     const char*, const double*, Reals, int64_t,
 ) noexcept nogil
+ctypedef int (*Tally)(
+    Outcome*, Outcome*, const char*, const char*, const char*, int64_t, int64_t, const int64_t*, int64_t, double*
+) noexcept nogil
 ctypedef int (*Gram)(Outcome*, Outcome*, const char*, int64_t, int64_t, int64_t, Reals) noexcept nogil
 ctypedef int (*Penalise)(Outcome*, Outcome*, Reals, int64_t, double, double) noexcept nogil
 ctypedef int (*Update)(
