@@ -73,9 +73,8 @@ def forward(
                         if shifted:
                             x -= load(V, shift, j)
                         dots += (x * x if squared else x) * load(V, W, output + j)
-                    prefetch(X, later + (features - 1))
-                    if vectors == 1:
-                        prefetch(X, later)
+                    prefetch(X, later + last)
+                    prefetch(X, later + (last + lanes - 1))  # a masked load waits even for a line that it ignores
                     x = load_first(V, X, row + last, features - last)
                     if shifted:
                         x -= load(V, shift, last)
@@ -107,7 +106,9 @@ def narrow_forward(stored: str, dtype: str, lanes: int, vectors: int, shifted: b
             if i + _SHORT_LEAD < known:
                 later = load(_INDEX, rows, i + _SHORT_LEAD + down(SQUARE)) * stride
                 prefetch(X, later)
-                prefetch(X, later + (features - 1))
+                prefetch(X, later + (vectors * lanes - 1))
+                if vectors == 2:
+                    prefetch(X, later + last)
             row = load(_INDEX, rows, i + down(SQUARE)) * stride
             right = columns(load_first(V, X, row + last, features - last), shift, last)
             left = columns(load(V, X, row), shift, 0) if vectors == 2 else right
@@ -239,6 +240,8 @@ def pack(stored: str, dtype: str, lanes: int) -> Any:
             for j in range(0, last, lanes):
                 prefetch(X, later + j)
                 store(out, i * out_stride + j, (load(V, X, row + j) - load(V, centre, j)) * factor)
+            prefetch(X, later + last)
+            prefetch(X, later + (last + lanes - 1))
             x = load_first(V, X, row + last, features - last)
             store(out, i * out_stride + last, (x - load(V, centre, last)) * factor)
 
