@@ -49,7 +49,7 @@ class ColumnTally:
         """Counts at least `sample` rows, or all."""
         data = sample_of(data, sample)
         # In the order that the kernel wants, and a copy if joblib has mapped it read-only.
-        self._table = np.require(self._table, requirements="CW" if data.sparse else "FW")
+        self._table = np.require(self._table, requirements=["C" if data.sparse else "F", "W"])
         tally_columns(self._table, data, plan_for(data.X, 1).tally)
         self.rows += data.count
         return self

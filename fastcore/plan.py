@@ -55,7 +55,9 @@ class Plan:
     @cached_property
     def _output_lanes(self) -> int:
         """For CSR, whose kernels are vectorised across outputs."""
-        return min(self._lanes, 1 << (self.outputs - 1).bit_length())
+        lanes = min(self._lanes, 1 << (self.outputs - 1).bit_length())
+        wasteful = lanes * self.width > 32 and _round_up(self.outputs, lanes // 2) < _round_up(self.outputs, lanes)
+        return lanes // 2 if wasteful else lanes  # they wait for memory, so padding costs more than short vectors do
 
     @cached_property
     def _broad(self) -> bool:
@@ -139,7 +141,9 @@ class Plan:
             name, shape = "narrow_forward", (vectors,)
         else:
             height = 1 if self.one_row else self._tile_depth
-            ahead = height if self.outputs == self._tile_outputs else -(-height // (2 if self.outputs < 10 else 4))
+            ahead = -(
+                -height // -(-self.outputs // self._tile_outputs)
+            )  # between them, a row of tiles fetches the next
             name, shape = "forward", (height, self._tile_outputs, ahead, vectors if vectors <= 2 else 0)
         return kernel(
             f"dense.{name}", _NAMES[self.stored_width], self.dtype, self._lanes, *shape, self.shifted, squared

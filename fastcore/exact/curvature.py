@@ -95,7 +95,7 @@ class Curvature:
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """M⁻¹ times each of a stack of outputs × columns. For softmax, the results are centred across classes."""
         if self.form is Form.DIAGONAL:
-            solved = vectors / self._diagonal
+            solved = solve_diagonal(self._diagonal, self.spike, vectors)
         else:
             solved = (vectors / self._scales).astype(self._summed.dtype, copy=False)
             self._factors.solve(solved)
@@ -114,6 +114,16 @@ class Curvature:
     @cached_property
     def _diagonal(self) -> np.ndarray:
         return (self._bare_diagonal() + self._extra) * (self._scales * (1 + self._damping))
+
+    @cached_property
+    def spike(self) -> np.ndarray | None:
+        """Outputs × columns, or None: each output's diagonal block also has the outer product of its row."""
+        mean = self._objective.stiff_mean
+        return (
+            None
+            if mean is None or self.form is not Form.DIAGONAL
+            else np.outer(np.sqrt(self.bends * self._scales), mean)
+        )
 
     def squares(self) -> np.ndarray:
         """Outputs × (features + 1): Σ curvature · x² with the ridge, for x as the squaring kernels read it."""
@@ -136,6 +146,15 @@ class Curvature:
             return diagonal, np.arange(len(chosen) + 1), diagonal
         scales = np.full((1 if self.form is Form.PAIRS else len(self.bends), 1), self._scales).ravel()
         return *gather_blocks(self._summed, scales, chosen, diagonal), diagonal
+
+
+def solve_diagonal(diagonal: np.ndarray, spike: np.ndarray | None, vectors: np.ndarray) -> np.ndarray:
+    """(diagonal + spike spikeᵀ)⁻¹ along the last axis, by Sherman and Morrison's formula."""
+    solved = vectors / diagonal
+    if spike is not None:
+        bent = spike / diagonal
+        solved -= (np.vecdot(solved, spike) / (1 + np.vecdot(bent, spike)))[..., None] * bent
+    return solved
 
 
 def _restraint(objective: Objective, point: Point) -> np.ndarray:

@@ -14,6 +14,7 @@ from .sums import Evaluation, Frame, Request, Sums
 _ABSENT = 1e-18  # the probability given to a class that has no weight
 _SINGLE_OFFSET = 30.0  # means of more spreads than this would cost float32 sums too many digits
 _DOUBLE_OFFSET = 1e3
+_LEAST_SPREAD = 1e-3  # keeps the diagonal of a constant column above 0
 _SINGLE_TOLERANCE = 1e-6
 _SINGLE_SQUARES = (1e-20, 1e20)
 
@@ -50,8 +51,10 @@ class Objective:
         centre = moments.mean if self.fit_intercept else np.zeros(self.features)
         if self.single:
             centre = centre.astype(np.float32).astype(float)
+        # Without an intercept, X can't be centred. A diagonal curvature then takes the mean as a term of its own.
+        self.stiff_mean = moments.mean if not self.fit_intercept and (sums.outputs == 1 or not problem.l1) else None
         if not self.fit_intercept:
-            self.spread = np.ones(self.features)
+            self.spread = np.ones(self.features) if self.stiff_mean is None else np.maximum(self.spread, _LEAST_SPREAD)
         shifted = bool(self.fit_intercept and offset > _DOUBLE_OFFSET and not sums.sparse)
         self.frame = Frame(problem.loss, problem.fit_intercept, centre, not self.single, shifted)
 

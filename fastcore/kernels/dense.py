@@ -52,7 +52,7 @@ def forward(
         W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, _decay: float,
     ) -> None:  # fmt: skip
         last = (vectors - 1 if vectors else (features - 1) // lanes) * lanes
-        lead = maximum(height, _SHORT_LEAD if features < 32 else 8 if features < 128 else 0)
+        lead = maximum(height, _SHORT_LEAD if features < 32 else 8 if features < 128 or outputs > width else 0)
         panel = outputs
         while panel * features > _PANEL and panel > width:
             panel = (panel + 2 * width - 1) // (2 * width) * width

@@ -27,7 +27,7 @@ from .simd import (
     zeros,
 )
 
-_LEAD = 2  # rows between a prefetch and its use
+_LEAD = 8  # rows between a prefetch and its use
 _W_LEAD = 16  # entries
 _INDEX = Tile("int64")
 

@@ -116,7 +116,6 @@ cdef class CurvedSweep(Sweep):
             if self.diagonal == NULL:
                 self.partial_diagonals = self.arena.take(self.chunks * W.size * W.width)
                 self.diagonal = <double*>self.arena.take(W.size * sizeof(double))
-            memset(self.diagonal, 0, W.size * sizeof(double))
         elif form != NONE:
             if self.batches == NULL:
                 self.prepare_grams()

@@ -45,10 +45,9 @@ cdef inline void add_multiple(double* total, double factor, const double* values
 
 
 cdef inline double paired_dot(const double* a, const double* b, int count) noexcept nogil:
-    """`count` is even."""
     cdef int i
-    cdef double first = 0, second = 0
-    for i in range(0, count, 2):
+    cdef double first = a[count - 1] * b[count - 1] if count & 1 else 0, second = 0
+    for i in range(0, count - 1, 2):
         first += a[i] * b[i]
         second += a[i + 1] * b[i + 1]
     return first + second

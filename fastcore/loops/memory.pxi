@@ -2,6 +2,8 @@
 
 ctypedef char* Reals
 
+cdef int64_t HUGE_PAGE_BYTES = 4 << 20
+
 
 cdef inline double get(const char* reals, int64_t at, int width) noexcept nogil:
     return (<float*>reals)[at] if width == 4 else (<double*>reals)[at]
@@ -36,9 +38,13 @@ cdef char* address(array) except? NULL:
 cdef class Arena:
     """Hands out zeroed memory that lives as long as it does. Pieces never share a cache line."""
 
-    cdef void** newest  # each piece starts with a pointer to the one before
+    cdef void** newest  # each small piece starts with a pointer to the one before
+    cdef object large
 
     cdef char* take(self, int64_t size) except NULL:
+        if size >= HUGE_PAGE_BYTES:  # NumPy asks for huge pages, which spare most faults and address translations
+            self.large = aligned_zeros(size + 64, np.uint8), self.large
+            return address(self.large[0])
         cdef void** piece = <void**>calloc(size + 192, 1)
         if piece == NULL:
             raise MemoryError(f"Could not allocate {size:,} bytes.")
@@ -54,6 +60,6 @@ cdef class Arena:
 
 def aligned_zeros(Py_ssize_t size, dtype):
     """A flat array that starts on a cache line, so that no vector straddles two."""
-    spacious = np.zeros(size + 16, dtype)
+    spacious = np.zeros(size + 64, dtype)
     cdef Py_ssize_t start = (-<uintptr_t>address(spacious) & 63) // <uintptr_t>spacious.itemsize
     return spacious[start : start + size]

@@ -7,6 +7,7 @@ cdef enum:
     LONGEST_CHUNK = 16384  # rows that may be summed in float32
     PARTIAL_BYTES = 64 << 20
     MOST_CHUNKS = 32
+    COLLECTED_SPAN = 8192  # weights whose partial sums one task adds up
 
 
 cdef inline int64_t block_rows(const Layout* layout) noexcept nogil:
@@ -18,6 +19,28 @@ cdef inline double row_work(const Layout* layout) noexcept nogil:
     """Roughly the time that a row takes, in multiplications of a dense kernel."""
     cdef double per_entry = (max(layout.W.padded_outputs, 4) if layout.X.indices == NULL else 8 + 2 * layout.W.outputs)
     return (layout.X.row_entries * per_entry + 40 * layout.W.outputs) * layout.W.width / 4
+
+
+cdef struct Collection:
+    Reals partials
+    double* total
+    int64_t chunks, size
+    int width
+    bint overwrites
+
+
+cdef void collect_span(void* context, int64_t span, int thread) noexcept nogil:
+    cdef Collection job = (<Collection*>context)[0]
+    cdef int64_t chunk, i, first = span * COLLECTED_SPAN, count = min(COLLECTED_SPAN, job.size - first)
+    cdef double* total = job.total + first
+    cdef Reals partial
+    if job.overwrites:
+        memset(total, 0, count * sizeof(double))
+    for chunk in range(job.chunks):
+        partial = job.partials + (chunk * job.size + first) * job.width
+        for i in range(count):
+            total[i] += get(partial, i, job.width)
+        memset(partial, 0, count * job.width)
 
 
 cdef class Sweep:
@@ -39,7 +62,7 @@ cdef class Sweep:
     cdef Reals weights
     cdef const int64_t* order
     cdef int64_t start, stop, chunk_size, used
-    cdef bint differentiate
+    cdef bint differentiate, first_round
 
     def __init__(self, data, plan, loss, int threads, *, shift=None, Py_ssize_t span=0, bint differentiate=True):
         """`span` is the most examples that one call will cover, if that is fewer than all."""
@@ -83,9 +106,8 @@ cdef class Sweep:
         cdef int64_t chunk, i
         self.weights, self.order, self.stop = weights, order, start
         memset(self.sums, 0, self.sums_stride * sizeof(double))
-        if self.differentiate:
-            memset(self.gradient, 0, self.layout.W.size * sizeof(double))
         while self.stop < stop:
+            self.first_round = self.stop == start
             self.start, self.stop = self.stop, min(self.stop + self.round_size, stop)
             self.chunk_size = round_up((self.stop - self.start + self.chunks - 1) // self.chunks, self.block_size)
             self.used = (self.stop - self.start + self.chunk_size - 1) // self.chunk_size
@@ -98,14 +120,11 @@ cdef class Sweep:
             self.after_round()
         return 0
 
-    cdef void collect(self, Reals partials, double* total) noexcept nogil:
-        """Moves the chunks' partial sums into `total`."""
-        cdef int64_t chunk, i, size = self.layout.W.size
-        cdef int width = self.layout.W.width
-        for chunk in range(self.used):
-            for i in range(size):
-                total[i] += get(partials, chunk * size + i, width)
-                put(partials, chunk * size + i, 0, width)
+    cdef int collect(self, Reals partials, double* total) except -1 nogil:
+        """Moves the chunks' partial sums into `total`, which the first round overwrites."""
+        cdef Shape* W = &self.layout.W
+        cdef Collection job = Collection(partials, total, self.used, W.size, W.width, self.first_round)
+        return share(&self.crew, collect_span, &job, (W.size + COLLECTED_SPAN - 1) // COLLECTED_SPAN)
 
     cdef void add_chunk(self, int64_t chunk, int thread) noexcept nogil:
         cdef Block block = self.blocks[thread]

@@ -93,6 +93,9 @@ SHAPES = {
     "row space": lambda: (gaussian(60, 6) @ gaussian(6, 700, 1) + gaussian(60, 700, 2) + 5, {}),
     "dense working set": lambda: (gaussian(80, 600), {"l1_ratio": 1, "C": 0.3}),
     "sparse working set": lambda: (sparse.csr_array(counts(300, 900)), {"l1_ratio": 0.8, "C": 0.3}),
+    "many weights in play": lambda: (sparse.csr_array(counts(500, 900)), {"l1_ratio": 0.5, "fit_intercept": False}),
+    "far from the origin": lambda: (gaussian(400, 500) + 2, {"C": 0.01, "fit_intercept": False}),
+    "hashed": lambda: (sparse.csr_array(np.kron(counts(200, 300), [0, 0, 1])), {}),
     "nearly low rank": lambda: ((gaussian(300, 9) @ gaussian(9, 200, 1) + 0.01 * gaussian(300, 200, 2)), {"C": 1e3}),
 }
 
