@@ -4,6 +4,7 @@ import mmap
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 _CACHED_BYTES = 1 << 30  # a memory map beyond this is read as if it came from disk
 _RUN_BYTES = 1 << 17
@@ -17,6 +18,13 @@ def spread_out(count: int, stride: int) -> np.ndarray:
     """One place in each whole stride: not always the first, since rows often come in a repeating pattern."""
     starts = np.arange(count // stride) * stride
     return starts + (starts * 40503 >> 7) % 65521 % stride
+
+
+def csr_around(values: np.ndarray, indices: np.ndarray, starts: np.ndarray, features: int) -> csr_array:
+    """SciPy's constructor would copy views of large arrays, and convert the indices in memory."""
+    X = csr_array((len(starts) - 1, features), dtype=values.dtype)
+    X.data, X.indices, X.indptr = values, indices, starts
+    return X
 
 
 def sum_by_class(targets: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from .compiler import host, kernel
 from .data import Data, NotFiniteError
 from .losses import Loss
-from .native import Answer, Sweep, Table, is_finite, predict_into, sum_columns
+from .native import Answer, Sweep, Table, is_finite, largest_size, predict_into, sum_columns
 from .plan import Plan, plan_for
 
 _LARGE_INTERCEPT = 100.0  # it cancels terms as large, which would leave a float32 score with few digits
@@ -106,7 +106,7 @@ def weighty(data: Data) -> Data:
 
 
 def _needs_float64(X: Any, intercept: np.ndarray) -> bool:
-    return X.dtype.itemsize == 4 and max(map(abs, intercept.tolist())) > _LARGE_INTERCEPT
+    return X.dtype.itemsize == 4 and largest_size(intercept) > _LARGE_INTERCEPT
 
 
 class _OwnColumns:

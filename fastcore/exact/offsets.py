@@ -1,17 +1,13 @@
 """Sparse kernels can't centre their entries, so a column such as a timestamp is shifted in a copy of X's values."""
 
 import copy
-from collections.abc import Callable
 
 import numpy as np
 
-from ..data import Data
 from .problem import Problem, Solution
-from .sums import LocalSums
+from .sums import LocalSums, Method
 
 _FAR = 1e6  # spreads between a mean and 0, beyond which float64 sums lose the column
-
-Method = Callable[[LocalSums, Problem, Solution | None], Solution]
 
 
 def solve_shifted(method: Method, sums: LocalSums, problem: Problem, start: Solution | None) -> Solution:
@@ -26,8 +22,6 @@ def solve_shifted(method: Method, sums: LocalSums, problem: Problem, start: Solu
     if observe := problem.observe:
         problem = problem._replace(observe=lambda coef, intercept: observe(coef, intercept - coef @ shift))
     start = start and Solution(start.coef, start.intercept + start.coef @ shift)
-    solution = method(
-        LocalSums(Data(X, data.targets, data.outputs, data.weights, data.rows), sums.threads), problem, start
-    )
+    solution = method(sums.over(X), problem, start)
     solution.intercept, solution.hint = solution.intercept - solution.coef @ shift, None
     return solution

@@ -10,11 +10,12 @@ from ..prediction import weighty
 from ..threads import serial_blas
 from .coarse import minimise_from_sample
 from .dual import ascend
+from .narrowing import solve_occupied
 from .newton import minimise
 from .offsets import solve_shifted
 from .problem import Problem, Solution, Stop
 from .row_space import minimise_wide
-from .sums import LocalSums, Sums
+from .sums import LocalSums, Method, Sums
 from .working_set import minimise_sparsely
 
 _SMALL_WORK = 6e7  # of a Newton step: up to here, finishing to rounding error costs next to nothing
@@ -45,7 +46,9 @@ def solve(data: Data, problem: Problem, threads: int, start: Solution | None = N
     with limit, np.errstate(all="ignore"):
         if small and not sums.single and not (data.sparse and features > _NARROW):
             problem = problem._replace(thorough=True)
-        method = partial(solve_shifted, _dispatch) if data.sparse and problem.fit_intercept else _dispatch
+        method: Method = _dispatch
+        if data.sparse:
+            method = partial(solve_occupied, partial(solve_shifted, method) if problem.fit_intercept else method)
         return _centred(method(sums, problem, start), problem)
 
 

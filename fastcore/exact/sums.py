@@ -1,7 +1,8 @@
 """All that the quasi-Newton solver knows of the data: sums over rows. They add up across any split of the rows."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..data import Data
 from ..losses import Loss
 from ..native import CurvedSweep, Form
 from ..plan import plan_for
+from .problem import Problem, Solution
 
 _TALLY_ENTRIES = 1 << 16
 _TALLY_ROWS = 256
@@ -80,6 +82,11 @@ class LocalSums:
             self.least_weight *= float(data.targets.min(initial=1, where=data.targets > 0))
         self._frame: Frame | None = None
 
+    def over(self, X: Any) -> "LocalSums":
+        """The same examples with other columns."""
+        data = self.data
+        return LocalSums(Data(X, data.targets, data.outputs, data.weights, data.rows), self.threads)
+
     @cached_property
     def class_totals(self) -> np.ndarray:
         return self.data.class_totals()
@@ -116,6 +123,9 @@ class LocalSums:
         out = np.zeros((parts, matrices, size, size), self._plan.dtype)
         loss = self._sweep.evaluate(parameters, gradient, form, request.blend, reach, out, bends)
         return Evaluation(loss, gradient, out[0] if parts == 1 else out.sum(axis=0), bends)
+
+
+Method = Callable[[LocalSums, Problem, Solution | None], Solution]  # its last argument is a start
 
 
 def matrix_count(form: Form, outputs: int) -> int:

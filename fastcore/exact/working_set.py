@@ -1,12 +1,12 @@
 """L1 on wide data: solve on a copy of the likeliest columns, then add any other whose slope outweighs its penalty."""
 
-import numpy as np
-from scipy import sparse
+from functools import partial
 
-from ..columns import Moments
-from ..data import Data, NotFiniteError
-from ..native import select_columns
-from .newton import Momentum, minimise
+import numpy as np
+
+from ..data import NotFiniteError
+from .narrowing import copy_columns, solve_on
+from .newton import minimise
 from .objective import Objective
 from .problem import Problem, Solution, Stop
 from .sums import LocalSums, Request
@@ -51,30 +51,6 @@ def minimise_sparsely(sums: LocalSums, problem: Problem, start: Solution | None)
         settled, narrow = bool(not missing or (active and missing <= room)), problem.after(solution)
         if not settled:
             narrow = narrow._replace(tolerance=_ROUGH_TOLERANCE, rough=True, thorough=False)
-        solution = _solve_on(chosen, sums, narrow, solution, momentum)
+        descend = partial(minimise, momentum=momentum)
+        solution = solve_on(chosen, features, descend, copy_columns(sums, chosen), narrow, solution).after(solution)
         momentum, solution.hint = solution.hint.momentum, None  # a hint would speak of these columns alone
-
-
-def _solve_on(
-    chosen: np.ndarray, sums: LocalSums, problem: Problem, start: Solution, momentum: Momentum | None
-) -> Solution:
-    def widen(coef: np.ndarray) -> np.ndarray:
-        wide = np.zeros(start.coef.shape)
-        wide[:, chosen] = coef
-        return wide
-
-    data, observe = sums.data, problem.observe
-    problem = problem._replace(
-        factor=None if problem.factor is None else problem.factor[chosen],
-        observe=observe and (lambda coef, intercept: observe(widen(coef), intercept)),
-    )
-    if data.sparse:
-        X = sparse.csr_array((data.X.shape[0], len(chosen)))
-        X.data, X.indices, X.indptr = select_columns(data.X, chosen, sums.threads)
-    else:
-        X = data.X.take(chosen, axis=1)
-    part = LocalSums(Data(X, data.targets, data.outputs, data.weights, data.rows), sums.threads)
-    part.moments, part.class_totals = Moments(*(field[chosen] for field in sums.moments)), sums.class_totals
-    solution = minimise(part, problem, Solution(start.coef[:, chosen], start.intercept), momentum)
-    solution.coef = widen(solution.coef)
-    return solution.after(start)

@@ -24,6 +24,15 @@ def is_finite(values):
     return all_finite(address(values), values.size, values.itemsize)
 
 
+def largest_size(const double[:] values):
+    """max |x|, without the microseconds of two NumPy calls."""
+    cdef Py_ssize_t i
+    cdef double largest = 0
+    for i in range(values.shape[0]):
+        largest = max(largest, fabs(values[i]))
+    return largest
+
+
 ctypedef fused Index:
     int32_t
     int64_t

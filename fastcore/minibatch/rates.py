@@ -17,7 +17,7 @@ from .settings import Settings
 
 _ADJUSTED_PER_ENTRY = 32  # an adjusted column is visited in every step, so they may be as many as a batch's entries
 _SAMPLE_ROWS = 256
-_SAMPLE_ENTRIES = 1 << 22
+_SAMPLE_ENTRIES = 1 << 17
 
 
 class Scaling(NamedTuple):
@@ -90,11 +90,13 @@ def _row_norm(moments: Moments, scaling: Scaling, unbounded: bool) -> float:
 
 def _top_eigenvalue(data: Data, columns: np.ndarray, scaling: Scaling) -> float:
     """Of the scaled rows' second moment, with a column of ones: by power iteration on a sample."""
-    wanted = max(8, min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // data.X.shape[1]) if not data.sparse else _SAMPLE_ROWS)
-    picked = spread_out(data.count, max(1, data.count // wanted))
-    sample = data.X[picked if data.rows is None else data.rows[picked]]
-    sample = (sample[:, columns] if len(columns) < sample.shape[1] else sample).astype(float, copy=False)
-    transposed, square, shift = sample.T, np.square(scaling.scale), scaling.shift
+    picked = spread_out(data.count, max(1, data.count // _SAMPLE_ROWS))
+    stride = max(1, int(len(picked) * min(data.row_entries, len(columns)) / _SAMPLE_ENTRIES))
+    kept = spread_out(len(columns), stride)  # each of these columns stands for `stride` of them
+    rows = picked if data.rows is None else data.rows[picked]
+    sample = data.X[rows][:, columns[kept]] if data.sparse else data.X[rows[:, None], columns[kept]]
+    sample = sample.astype(float, copy=False)
+    transposed, square, shift = sample.T, stride * np.square(scaling.scale[kept]), scaling.shift[kept]
     scores, value = np.cos(np.arange(len(picked))) + 0.5, 1.0
     for _ in range(8):
         scores /= np.linalg.norm(scores)

@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from ..errors import InputError, quoted
-from ..fastcore import look_up_indices, mark_indices
+from ..fastcore import csr_around, look_up_indices, mark_indices
 from ..reading import Batch
 from ..reading.ahead import map_ahead
 from ..reading.batch import MAX_INDEX
 from ..reading.cells import flags, folded, normalized, strings
-from ..storage.spool import csr_around
 from .tally import Tally
 
 TEXT_BUCKETS = 1 << 20

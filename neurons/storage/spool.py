@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
+from ..fastcore import csr_around
 from ..reading import Batch
 from ..reading.ahead import map_ahead
 from ..reading.batch import MAX_INDEX, DataFile
@@ -97,13 +98,6 @@ class MatrixSpool:
         if not self._sparse:
             return self.values.array().reshape(-1, self._width)
         return csr_around(self.values.array(), self._indices.array(), self._indptr.array(), self._width)
-
-
-def csr_around(values: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> csr_array:
-    """SciPy's constructor would copy views of large arrays, and convert the indices in memory."""
-    matrix = csr_array((len(indptr) - 1, width), dtype=values.dtype)
-    matrix.data, matrix.indices, matrix.indptr = values, indices, indptr
-    return matrix
 
 
 def row_run(X: Any, start: int, stop: int) -> Any:
