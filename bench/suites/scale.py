@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import ours, writers
-from ..datasets import OWN, Data
+from ..datasets import OWN, Data, Source, synthesise
 from ..peers import cluster, exact, scripts
 from ..problem import Problem, Weights
 from ..race import ITERATIONS, Entrant, Knob, Race
@@ -56,9 +56,8 @@ def _dask_ml(data: Data) -> Race:
 
 def _workers(data: Data) -> Race:
     """A long fit, in which the rounds between processes should hardly show."""
-    problem = data.load("fashion")
-    repeated = problem.take(np.arange(6 * problem.rows) % problem.rows)
-    return Race(repeated.but(origin=f"{problem.origin} six times"), [ON_WORKERS, IN_PROCESS], TOLERANCE)
+    X, y = synthesise(Source(2_000, 32, 10) if data.quick else Source(600_000, 512, 1_000))
+    return Race(Problem(X, y, origin="synthetic embeddings"), [ON_WORKERS, IN_PROCESS], TOLERANCE)
 
 
 @dataclass(frozen=True)

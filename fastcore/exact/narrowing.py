@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..columns import Moments
 from ..data import csr_around
 from ..native import select_columns
 from ..svmlight import look_up_indices, mark_indices
@@ -33,7 +34,7 @@ def copy_columns(sums: LocalSums, chosen: np.ndarray) -> LocalSums:
     part = sums.over(
         csr_around(*select_columns(X, chosen, sums.threads), len(chosen)) if sums.sparse else X.take(chosen, axis=1)
     )
-    part.moments, part.class_totals = sums.moments._make(field[chosen] for field in sums.moments), sums.class_totals
+    part.moments, part.class_totals = Moments(*(field[chosen] for field in sums.moments)), sums.class_totals
     return part
 
 

@@ -78,7 +78,11 @@ class _Descent:
             self.record(point)
         if not self.objectives and self.problem.max_iterations:  # the start was good enough
             self.record(point)
-        last = point.parameters + step if stop is Stop.CONVERGED and judge.polished else point.parameters
+        last = (
+            objective.levelled(point.parameters + step)
+            if stop is Stop.CONVERGED and judge.polished
+            else point.parameters
+        )
         hint = Hint(curvature, Momentum(self.secants, judge.values[:-1]))
         return Solution(
             *objective.model_of(last), stop or Stop.ITERATIONS, judge.gap, self.objectives, self.losses, hint
@@ -140,7 +144,9 @@ class _Descent:
         expected = max(point.value - decrease / 2, point.value / 2)
         request = self.budget.request(form, curvature, expected, self.unrest) if along else _PLAIN
         for _ in range(_TRIALS if decrease > 0 else 0):
-            trial = objective.at(point.parameters + (step if length == 1 else length * step), request)
+            trial = objective.at(
+                objective.levelled(point.parameters + (step if length == 1 else length * step)), request
+            )
             self.budget.note_pass()
             change, hoped = trial.value - point.value, length * decrease
             hidden = length == 1 and hoped < 30 * noise and change < 30 * noise

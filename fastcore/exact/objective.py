@@ -109,6 +109,21 @@ class Objective:
         w, g = point.parameters, point.gradient
         return g + np.where(w == 0, np.clip(-g, -self.l1, self.l1), np.copysign(self.l1, w))
 
+    def levelled(self, parameters: np.ndarray) -> np.ndarray:
+        """Softmax ignores what is added to a column's weights for all classes alike, and steps barely move that way.
+        So under L1, each column is shifted to where its penalty is least: a median (Li and Osher 2009).
+        """
+        if self.l1 is None or not self.loss.coupled:
+            return parameters
+        outputs = len(parameters)
+        pull = self.l1 * np.sign(parameters).sum(axis=0) + self.l2 * parameters.sum(axis=0)
+        off = np.flatnonzero(np.abs(pull) > self.l1 * (outputs - np.count_nonzero(parameters, axis=0)))
+        if len(off):
+            weights, ratio = parameters[:, off], self.l1[off] / np.maximum(self.l2[off], 1e-100 * self.l1[off])
+            rests = weights.mean(axis=0) + np.outer(np.arange(-outputs, outputs + 1, 2) / outputs, ratio)
+            parameters[:, off] = weights - np.sort(np.vstack([weights, rests]), axis=0)[outputs]
+        return parameters
+
     def parameters_of(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         parameters = np.empty(self.shape)
         parameters[:, : self.features] = coef

@@ -64,18 +64,18 @@ class Secants:
         assert self._steps is not None
         return self._steps[:used], self._changes[:used], (np.arange(used) - self._newest - 1) % used
 
-    def widened(self, places: np.ndarray, features: int) -> "Secants":
-        """The same pairs for a problem with more features, among which the present ones have these places."""
-        intercepts = self._shape[1] - len(places)
-        places = np.append(places, features)[: self._shape[1]]
-        wider = Secants((self._shape[0], features + intercepts), self._room)
+    def moved(self, columns: np.ndarray, new_columns: np.ndarray) -> "Secants":
+        """The same pairs for a problem on other columns of X. Pairs that stepped on a column that leaves are lost."""
+        outputs, intercepts = self._shape[0], self._shape[1] - len(columns)
+        moved = Secants((outputs, len(new_columns) + intercepts), self._room)
         if len(self):
+            _, *places = np.intersect1d(columns, new_columns, assume_unique=True, return_indices=True)
+            old, new = (np.append(side, np.full(intercepts, -1)) for side in places)
             steps, changes, ages = self.pairs()
-            pair = np.zeros((2, *wider._shape))
+            step, change = np.zeros((2, *moved._shape))
             for slot in ages.argsort():
-                pair[0][:, places], pair[1][:, places] = (
-                    steps[slot].reshape(self._shape),
-                    changes[slot].reshape(self._shape),
-                )
-                wider.add(*pair)
-        return wider
+                step[:, new] = steps[slot].reshape(self._shape)[:, old]
+                change[:, new] = changes[slot].reshape(self._shape)[:, old]
+                if np.vdot(step, change) > 0.9 * self._bends[slot]:
+                    moved.add(step, change)
+        return moved

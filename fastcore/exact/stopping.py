@@ -13,6 +13,7 @@ _POLISHED = 1e-17
 _NEARLY_POLISHED = 1e-11  # one more Newton step, which needs no pass, squares it
 _POLISHING_STEPS = 100
 _LOOSE = 2e-3  # such a tolerance is met while progress is still brisk, so that a few steps show the pace
+_STAKE = 25  # times the tolerance: ordinary fits end below it, and those that crawled were well above
 _SLACK = 60  # how far a safe bound may exceed the tolerance, if the fit's own pace says that it is done
 
 
@@ -38,7 +39,7 @@ class Judge:
         self.polished = self.gap <= (_NEARLY_POLISHED if curvature.is_hessian_at(point) else _POLISHED)
         polishing = problem.thorough and len(self.values) <= min(_POLISHING_STEPS, problem.max_iterations)
         if self.polished or (self.gap <= self._tolerance and not polishing):
-            if problem.rough or (self._is_balanced(point) and self._is_level(point, curvature)):
+            if problem.rough or (self._is_balanced(point) and self._is_level(point, curvature) and self._rests(point)):
                 return Stop.CONVERGED
             self.remaining = math.inf
         elif polishing:
@@ -64,7 +65,8 @@ class Judge:
                 return 4 * max(decrease, 0.05 * earlier)
         if decrease < 1e-24:
             return 0.0
-        gap = max(self._tail(6 if curvature.form >= Form.BLOCKS else 4), 4 * decrease)
+        revival = min(max(pace, 1), 4)  # a step that promises more than the last may be the end of a lull
+        gap = max(self._tail(6 if curvature.form >= Form.BLOCKS else 4), 4 * decrease * revival)
         if self._problem.rough:
             return gap
         if curvature.whole:  # out of date, and slow: a fresh one would tell
@@ -124,6 +126,16 @@ class Judge:
         if not (objective.fit_intercept and objective.loss.probabilistic):
             return True
         return is_balanced(point.gradient[:, -1], objective.shares, self._problem.imbalance)
+
+    def _rests(self, point: Point) -> bool:
+        """Under L1, near-duplicate columns can trade their whole weights along a slope that is slight but never bends.
+        Progress is then slow and steady, and what remains is in proportion to Σ |weight · slope|.
+        """
+        objective = self._objective
+        if objective.l1 is None or self.polished:
+            return True
+        stake = np.abs(objective.slope(point) * point.parameters).sum(axis=0) @ (objective.l1 > 0)
+        return bool(stake <= _STAKE * self._tolerance * point.value)
 
     def _is_level(self, point: Point, curvature: Curvature) -> bool:
         """A far outlier can lend a column a curvature that vanishes a few steps on, and hide what the other rows would

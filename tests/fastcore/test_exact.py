@@ -100,6 +100,24 @@ SHAPES = {
 }
 
 
+@pytest.mark.parametrize(("classes", "l1_ratio", "offset"), [(2, 1, 100), (2, 0.5, 100), (3, 1, 100), (3, 1, 0)])
+@pytest.mark.parametrize("seed", range(3))
+def test_l1_on_near_duplicate_columns_does_not_stop_in_a_crawl(classes, l1_ratio, offset, seed):
+    X = gaussian(150, 8, seed) @ gaussian(8, 700, 10) + 0.05 * gaussian(150, 700, 11) + offset
+    y = labelled(X, classes, seed)
+    model, tight = (
+        LogisticRegression(l1_ratio=l1_ratio, fit_intercept=False, tol=tol).fit(X, y) for tol in (1e-4, 1e-9)
+    )
+    assert excess(tight, X, y) < 1e-6
+    assert model.history_["objective"][-1] == pytest.approx(tight.history_["objective"][-1], rel=1e-4)
+
+
+def test_l1_leaves_each_softmax_column_a_median_of_zero():
+    X = counts(3000, 300) * np.logspace(0, 3, 300)
+    model = SoftmaxRegression(C=10, l1_ratio=1).fit(sparse.csr_array(X), labelled(X, 3))
+    assert not np.median(model.coef_, axis=0).any()
+
+
 @pytest.mark.parametrize(("estimator", "classes"), [(LogisticRegression, 2), (LogisticRegression, 3), (Adaline, 3)])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_method_reaches_the_optimum_and_resumes_from_it(shape, estimator, classes):
