@@ -56,7 +56,7 @@ def _dask_ml(data: Data) -> Race:
 
 def _workers(data: Data) -> Race:
     """A long fit, in which the rounds between processes should hardly show."""
-    X, y = synthesise(Source(2_000, 32, 10) if data.quick else Source(600_000, 512, 1_000))
+    X, y = synthesise(Source(2_000, 32, 10) if data.quick else Source(200_000, 512, 1_000))
     return Race(Problem(X, y, origin="synthetic embeddings"), [ON_WORKERS, IN_PROCESS], TOLERANCE)
 
 
