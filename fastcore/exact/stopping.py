@@ -69,6 +69,8 @@ class Judge:
         gap = max(self._tail(6 if curvature.form >= Form.BLOCKS else 4), 4 * decrease * revival)
         if self._problem.rough:
             return gap
+        if decrease < 10 * tolerance and pace < 0.5 and len(self.values) < 7:  # too brisk to need fresh curvature
+            self.remaining = 1
         if curvature.whole:  # out of date, and slow: a fresh one would tell
             self.remaining = max(self.remaining, len(self.values))
             return 5 * gap
