@@ -1,5 +1,7 @@
 """Solves a series of problems whose penalties weaken, each from a forecast of where the last two solutions lead."""
 
+from functools import partial
+
 import numpy as np
 
 from ..data import Data
@@ -8,6 +10,7 @@ from .problem import Problem, Solution
 from .solve import solve
 
 _STRIDES = np.linspace(0, 6, 121)  # in lengths of the last step along the path
+_dot = partial(np.einsum, "ij,ij")  # `vdot` would copy weights that lie by features
 
 
 class Path:
@@ -35,8 +38,8 @@ class Path:
         (first_problem, first), (last_problem, last) = self._trail
         step = last.coef - first.coef
         penalised = step if problem.factor is None else step * problem.factor
-        outward, length = np.vdot(penalised, last.coef), np.vdot(penalised, step)
-        growth = np.vdot(penalised, np.sign(last.coef)) if problem.l1 else 0.0
+        outward, length = _dot(penalised, last.coef), _dot(penalised, step)
+        growth = _dot(penalised, np.sign(last.coef)) if problem.l1 else 0.0
 
         def rise(problem: Problem, stride: float | np.ndarray) -> np.ndarray:
             return problem.l2 * (outward + stride * length) + problem.l1 * growth
@@ -45,7 +48,9 @@ class Path:
         if not (before > 0 and now > 0 and rise(problem, 0) > 0):
             return last
         stride = _STRIDES[np.abs(now * min(now / before, 1) ** _STRIDES - rise(problem, _STRIDES)).argmin()]
-        coef = last.coef + stride * step
+        coef = step
+        coef *= stride
+        coef += last.coef
         if problem.l1:  # a weight that reaches zero tends to stay there
             coef *= coef * last.coef > 0
         return Solution(coef, last.intercept + stride * (last.intercept - first.intercept), hint=last.hint)
