@@ -15,7 +15,7 @@ from .exact.sums import Evaluation, Frame, LocalSums, Request
 from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
 from .minibatch.settings import Settings, Stopping
 from .minibatch.trainer import Trainer
-from .native import PLAIN_TYPES, Answer, Table, is_sound
+from .native import PLAIN_TYPES, Answer, Table, is_sound, look_up_indices, mark_indices
 from .prediction import mean_loss, predict, require_finite, weighty
-from .svmlight import look_up_indices, mark_indices, parse_svmlight, whole_lines
+from .svmlight import parse_svmlight, whole_lines
 from .threads import serial_blas

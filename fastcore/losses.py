@@ -11,6 +11,11 @@ class Loss(NamedTuple):
     quadratic: bool = False
     mistake_driven: bool = False  # rows that are classified rightly have no gradient
 
+    @property
+    def unbounded(self) -> bool:
+        """Whether the gradient grows with the error, so that one long row can make a step overshoot."""
+        return not (self.probabilistic or self.mistake_driven)
+
 
 PERCEPTRON = Loss("perceptron", 0.0, mistake_driven=True)
 ADALINE = Loss("adaline", 1.0, quadratic=True)

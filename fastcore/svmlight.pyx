@@ -15,9 +15,6 @@ cdef double[23] POWERS_OF_TEN = [10.0**exponent for exponent in range(23)]  # al
 cdef double[23] NEGATED_POWERS = [-power for power in POWERS_OF_TEN]
 
 ctypedef const uint8_t[::1] Text
-ctypedef fused Index:
-    int32_t
-    int64_t
 
 Rows = namedtuple("Rows", "labels row_lines values indices indptr lines ordered brief")
 
@@ -222,20 +219,3 @@ def parse_svmlight(Text text, int32_t max_index):
 
     arrays = labels[:rows], row_lines[:rows], values[:pairs], indices[:pairs], indptr[: rows + 1]
     return Rows(*map(np.asarray, arrays), line, ordered, all_digits < 1 << 20)
-
-
-def mark_indices(const Index[::1] indices, uint8_t[::1] met):
-    """met[indices] = 1, without NumPy's copy of the indices. They must be in range."""
-    cdef Py_ssize_t at
-    with nogil:
-        for at in range(indices.shape[0]):
-            met[indices[at]] = 1
-
-
-def look_up_indices(const Index[::1] indices, const int32_t[::1] table, Index[::1] out):
-    """out = table[indices] - 1, where the table's last entry stands for all higher indices. `out` may be `indices`."""
-    cdef Py_ssize_t at
-    cdef size_t last = table.shape[0] - 1
-    with nogil:
-        for at in range(indices.shape[0]):
-            out[at] = table[min(<size_t>indices[at], last)] - 1

@@ -27,7 +27,7 @@ class Curvature:
         summed, bends = point.sums.curvature, point.sums.bends
         assert summed is not None and bends is not None
         form = self.form = request.form
-        self.value, self.bends = point.value, bends
+        self.shape, self.value, self.bends = objective.shape, point.value, bends
         self.inherited = False  # from an earlier problem
         self._objective, self._summed = objective, summed
         self._extra = objective.ridge + objective.floor * min(point.value, 1)

@@ -4,8 +4,7 @@ import numpy as np
 
 from ..columns import Moments
 from ..data import csr_around
-from ..native import select_columns
-from ..svmlight import look_up_indices, mark_indices
+from ..native import look_up_indices, mark_indices, select_columns
 from .problem import Problem, Solution
 from .sums import LocalSums, Method
 

@@ -91,6 +91,8 @@ class _Descent:
     def begin(self, start: Solution | None) -> tuple[Point, Curvature]:
         objective = self.objective
         earlier = start.hint.curvature if start and start.hint else None
+        if earlier and earlier.shape != objective.shape:  # another penalty may have been solved on other columns
+            earlier = None
         form = self.budget.first(earlier)
         if start is not None:
             parameters = objective.parameters_of(start.coef, start.intercept)

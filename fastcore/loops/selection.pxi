@@ -1,4 +1,4 @@
-# Copies some columns of a CSR matrix, for a working set.
+# Finds, renumbers and copies some of the columns of a CSR matrix.
 
 cdef struct Selection:
     Matrix X
@@ -51,3 +51,20 @@ def select_columns(X, const int64_t[::1] columns, int threads):
     if len(values) < 1 << 31:
         return values, indices, starts.astype(np.int32)
     return values, indices.astype(np.int64), starts
+
+
+def mark_indices(const Index[::1] indices, uint8_t[::1] met):
+    """met[indices] = 1, without NumPy's copy of the indices. They must be in range."""
+    cdef Py_ssize_t at
+    with nogil:
+        for at in range(indices.shape[0]):
+            met[indices[at]] = 1
+
+
+def look_up_indices(const Index[::1] indices, const int32_t[::1] table, Index[::1] out):
+    """out = table[indices] - 1, where the table's last entry stands for all higher indices. `out` may be `indices`."""
+    cdef Py_ssize_t at
+    cdef size_t last = table.shape[0] - 1
+    with nogil:
+        for at in range(indices.shape[0]):
+            out[at] = table[min(<size_t>indices[at], last)] - 1

@@ -37,13 +37,13 @@ def tune(data: Data, present: np.ndarray, moments: Moments, loss: Loss, settings
     own = _choose_scaling(moments, loss, settings)
     scaling = Scaling(np.full(features, own.common), np.zeros(features), own.common, present[own.adjusted])
     scaling.scale[scaling.adjusted], scaling.shift[scaling.adjusted] = own.scale[own.adjusted], own.shift[own.adjusted]
-    row_norm = _row_norm(moments, own, loss.quadratic and settings.rule != "adam")
+    row_norm = _row_norm(moments, own, loss.unbounded and settings.rule != "adam")
     if settings.rule == "adam":  # it moves every weight by about the rate, whatever the gradient's size
         return scaling, 0.1 / row_norm**0.5
     heaviest = mean_weight = 1.0
     if data.weights is not None and data.total_weight:
         mean_weight = data.total_weight / data.count
-        heaviest = float(data.weights.max() if loss.quadratic else np.square(data.weights).sum() / data.total_weight)
+        heaviest = float(data.weights.max() if loss.unbounded else np.square(data.weights).sum() / data.total_weight)
     with serial_blas():
         top = _top_eigenvalue(data, present, own)
     curvature = mean_weight * top + heaviest * row_norm / min(settings.batch_size, data.count)

@@ -107,7 +107,7 @@ class Trainer:
     def _run_tuned(self, data: Data, settings: Settings, sample: int, run: Callable[[Data], Run]) -> Run:
         """Runs at the automatic rate, without the outliers that turn out to have no say."""
         start, present = self.__getstate__(), ColumnTally(data.X.shape[1]).add(data, sample).present()
-        if self.loss.quadratic or not (outliers := find_outliers(data, *present)):
+        if self.loss.unbounded or not (outliers := find_outliers(data, *present)):
             self._tune(data, settings, present)
             return run(data)
         while True:
@@ -178,7 +178,7 @@ class Trainer:
             self._tally, seen = ColumnTally(data.X.shape[1]), 0
         steady = seen >= _FEW_ROWS and settings._replace(factor=None) == tuned_for
         steady = steady and longest_row(sample, self._scaling) <= 3 * longest
-        if steady and seen >= _TALLY_ROWS // 2 and self.epochs % _STEADY_STRIDE and not self.loss.quadratic:
+        if steady and seen >= _TALLY_ROWS // 2 and self.epochs % _STEADY_STRIDE and not self.loss.unbounded:
             return
         self._tally.add(sample, sample.count)
         if not steady or self._tally.rows >= 2 * seen:
@@ -201,7 +201,7 @@ class Trainer:
         return Sweep(data, plan, plan.loss(self.loss.name, soft=data.soft), threads, differentiate=False)
 
     def _rows_to_tally(self, data: Data) -> int:
-        return data.count if self.loss.quadratic else _TALLY_ROWS  # one unseen outlier could blow up a squared loss
+        return data.count if self.loss.unbounded else _TALLY_ROWS  # one unseen outlier could blow up a squared loss
 
     def _tune(self, data: Data, settings: Settings, present: tuple[np.ndarray, Moments]) -> None:
         self._scaling, self.rate = tune(data, *present, self.loss, settings)

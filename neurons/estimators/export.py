@@ -33,6 +33,8 @@ def _counterpart(model: Any) -> Any:
         return linear_model.Perceptron(**shared)
     if isinstance(model, Adaline):
         return linear_model.SGDClassifier(loss="squared_error", **shared)
+    if not hasattr(model, "predict_proba"):
+        raise TypeError(f"scikit-learn has no counterpart of {type(model).__name__}.")
     if getattr(model, "alpha", None) is not None:  # its C depends on the number of rows, which the model does not keep
         return linear_model.LogisticRegression(**shared)
     C, l1_ratio = (model.C_, model.l1_ratio_) if hasattr(model, "C_") else (model.C, model.l1_ratio)

@@ -37,7 +37,7 @@ class DataFile:
     decimal: str | None = "."
     has_header = True
     keeps_empty_rows = False
-    is_brief = True  # svmlight: float32 keeps every digit of the values read so far
+    brief_rows = 0  # svmlight: in so many of its first rows, float32 keeps every digit of the values
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path

@@ -24,10 +24,11 @@ class SvmlightFile(DataFile):
         self.names = [LABEL]
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], csr_array]]:
-        first_line = 1
+        first_line, is_brief, self.brief_rows = 1, True, 0
         try:
             for labels, matrix, lines, brief in map_ahead(_parse, self._runs_of_lines()):
-                self.is_brief &= brief
+                is_brief &= brief
+                self.brief_rows += is_brief * len(labels)
                 yield [labels] * len(names), matrix
                 first_line += lines
         except UnicodeError:

@@ -23,7 +23,7 @@ from .output import FilePath, write_atomically
 
 VERSION = 1
 _KEY = "neurons"
-_ESTIMATORS = ("Adaline", "LogisticRegression", "LogisticRegressionCV", "Perceptron", "SoftmaxRegression")
+_ESTIMATORS = estimators.__all__
 _FITTED = (
     "coef_",
     "intercept_",

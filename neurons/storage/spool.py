@@ -126,7 +126,7 @@ class BatchSpool(_Spool):
 
     def append(self, batch: Batch) -> None:
         if batch.file.kind == "svmlight":
-            stack, self._is_brief = self._stack, self._is_brief and batch.file.is_brief
+            stack, self._is_brief = self._stack, self._is_brief and batch.rows[-1] < batch.file.brief_rows
             single = self._is_brief and stack.values.size > LARGE_ENTRIES
             stack.values = stack.values.converted(np.float32 if single else np.float64)
             stack.append(batch.matrix)

@@ -214,6 +214,15 @@ def test_folds_on_threads_give_the_same_bits(monkeypatch, l1_ratio):
         np.testing.assert_array_equal(getattr(one, name), getattr(two, name))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_path_may_pass_from_dense_to_narrowed_fits():
+    rng = np.random.default_rng(0)
+    X, y = np.kron(rng.poisson(0.5, (425, 150)), np.eye(3)[0]), rng.integers(2, size=425)
+    dense, narrowed = (LogisticRegressionCV(Cs=[1, np.inf]).fit(Z, y) for Z in (X, sparse.csr_array(X)))
+    np.testing.assert_allclose(narrowed.scores_[..., 0], dense.scores_[..., 0], rtol=0.01)
+    assert narrowed.C_ == dense.C_ == 1
+
+
 def test_an_error_in_one_thread_ends_the_other_folds():
     calls = []
 
