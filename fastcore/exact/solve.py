@@ -1,7 +1,7 @@
 """Chooses the method."""
 
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _SMALL_WORK = 6e7  # of a Newton step: up to here, finishing to rounding error c
 _SMALL_ROWS = 2000
 _TINY_ENTRIES = 1 << 16
 _UNTHREADED = 64  # with fewer parameters BLAS starts no threads, and limiting it would take a twentieth of a small fit
+_RETAINED_BYTES = 16 << 20
 _NARROW = 256  # features whose Hessian is cheap
 
 _DUAL_BYTES = 512 << 20
@@ -35,6 +36,7 @@ _MOST_KERNEL_ROWS = 4096
 
 def solve(data: Data, problem: Problem, threads: int, start: Solution | None = None) -> Solution:
     """The minimiser for data in memory or in a memory map, starting from an earlier solution if one is given."""
+    _retain_freed_blocks()
     data = weighty(data)
     rows, features = data.X.shape
     size = data.outputs * (min(features, data.count) + 1 if _is_ridge(problem) else features + 1)
@@ -56,6 +58,14 @@ def solve_sums(sums: Sums, problem: Problem, start: Solution | None = None) -> S
     """The minimiser for rows that are known only through their sums, wherever they are."""
     with serial_blas(), np.errstate(all="ignore"):
         return _centred(minimise(sums, problem, start), problem)
+
+
+@cache
+def _retain_freed_blocks() -> None:
+    """glibc hands a freed block back to the system, unless it has seen a larger one freed. Each iteration would then
+    fault its arrays in anew, which can take as long as its arithmetic.
+    """
+    np.empty(_RETAINED_BYTES, np.uint8)
 
 
 def _dispatch(sums: LocalSums, problem: Problem, start: Solution | None) -> Solution:

@@ -63,8 +63,3 @@ def aligned_zeros(Py_ssize_t size, dtype):
     spacious = np.zeros(size + 64, dtype)
     cdef Py_ssize_t start = (-<uintptr_t>address(spacious) & 63) // <uintptr_t>spacious.itemsize
     return spacious[start : start + size]
-
-
-# glibc hands a freed block back to the system unless it has seen a larger one freed, of up to 32 MB. Each iteration
-# would then fault its arrays in anew, which can take as long as its arithmetic.
-np.empty(30 << 20, np.uint8)
