@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data import Data, spread_out
+from .data import Data, csr_around, spread_out
 from .native import summarise_columns, tally_columns
 from .plan import plan_for
 
@@ -61,3 +61,15 @@ class ColumnTally:
         """The columns that have shown an entry other than zero, and their moments."""
         columns = np.flatnonzero(self._table[:, 0] != 0)
         return columns, Moments(*summarise_columns(self._table, self.rows, columns))
+
+
+def present_moments(data: Data, sample: int) -> tuple[np.ndarray, Moments]:
+    """`ColumnTally.present` for a sample. Among hashed features, it spares a table that would be nearly all idle."""
+    data = sample_of(data, sample)
+    if data.sparse and 4 * data.count * data.row_entries < data.X.shape[1]:
+        X = data.X if data.rows is None else data.X[data.rows]
+        columns, places = np.unique(X.indices[: X.nnz], return_inverse=True)
+        X = csr_around(X.data, places.astype(X.indptr.dtype), X.indptr, len(columns))
+        found, moments = ColumnTally(len(columns)).add(Data(X, data.targets, data.outputs), data.count).present()
+        return columns[found].astype(np.int64), moments
+    return ColumnTally(data.X.shape[1]).add(data, data.count).present()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..columns import ColumnTally, Moments, sample_of
+from ..columns import ColumnTally, Moments, present_moments, sample_of
 from ..data import Data, NotFiniteError
 from ..losses import Loss
 from ..native import Epochs, Sweep, is_finite, longest_row
@@ -15,7 +15,8 @@ from .rates import Scaling, tune
 from .settings import Settings, Stopping
 
 _TALLY_ROWS = 2048
-_FEW_ROWS = 32  # moments from fewer are too unsteady to outlast one call
+_FEW_ROWS = 32  # moments from fewer are too unsteady to outlast one call,
+_MANY_FEATURES = 4096  # unless a row has so many that its length shows when they are off
 _STEADY_STRIDE = 7  # once a stream has shown its columns, one piece in this many keeps track of them
 _MANY_WEIGHTS = 1 << 18  # worth threads, however few the rows
 _FEW_STEPS = 16  # with fewer, the running loss says little about where the last step landed
@@ -106,13 +107,13 @@ class Trainer:
 
     def _run_tuned(self, data: Data, settings: Settings, sample: int, run: Callable[[Data], Run]) -> Run:
         """Runs at the automatic rate, without the outliers that turn out to have no say."""
-        start, present = self.__getstate__(), ColumnTally(data.X.shape[1]).add(data, sample).present()
+        start, present = self.__getstate__(), present_moments(data, sample)
         if self.loss.unbounded or not (outliers := find_outliers(data, *present)):
             self._tune(data, settings, present)
             return run(data)
         while True:
             self.__dict__, rest = dict(start), without(data, outliers)
-            self._tune(rest, settings, ColumnTally(data.X.shape[1]).add(rest, sample).present())
+            self._tune(rest, settings, present_moments(rest, sample))
             result = run(rest)
             most = _NEGLIGIBLE_SHARE * result.losses[-1] * data.total_weight / max(len(outliers), 1)
             silent = [rows for rows in outliers if self.sweep(data.subset(rows), 1).total_loss(self.model) <= most]
@@ -176,7 +177,10 @@ class Trainer:
         sample = sample_of(data, self._rows_to_tally(data))
         if self._tally is None:
             self._tally, seen = ColumnTally(data.X.shape[1]), 0
-        steady = seen >= _FEW_ROWS and settings._replace(factor=None) == tuned_for
+        steady = (
+            seen >= (_FEW_ROWS if data.X.shape[1] < _MANY_FEATURES else 1)
+            and settings._replace(factor=None) == tuned_for
+        )
         steady = steady and longest_row(sample, self._scaling) <= 3 * longest
         if steady and seen >= _TALLY_ROWS // 2 and self.epochs % _STEADY_STRIDE and not self.loss.unbounded:
             return
