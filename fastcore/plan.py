@@ -11,6 +11,7 @@ from .native import aligned_zeros
 
 _LOSS_LANES = 16  # the rows that blocks are padded to
 _BROAD_OUTPUTS = 24  # from which it pays to rearrange dense rows before they are multiplied
+_PAGE_WEIGHTS = 512
 _NAMES = {4: "float32", 8: "float64"}
 
 
@@ -98,7 +99,10 @@ class Plan:
 
     def zeros(self, dtype: str | None = None) -> np.ndarray:
         """A flat buffer of weights."""
-        return aligned_zeros(self.geometry[4], dtype or self.dtype)
+        weights = aligned_zeros(self.geometry[4], dtype or self.dtype)
+        if len(weights) > _PAGE_WEIGHTS:  # a fresh page that is read before it is written interrupts every thread
+            weights[::_PAGE_WEIGHTS] = 0
+        return weights
 
     def views(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs × features and the intercepts within a flat buffer."""

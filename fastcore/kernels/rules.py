@@ -126,8 +126,8 @@ def update(name: str, dtype: str, lanes: int, layout: str) -> Any:
             for place in range(0, 1 if lone else length, lanes):
                 at = line if lone else line * stride + place
                 j, k = (place, line) if dense else (line, place)
-                if not (dense or lone):
-                    later = lines[minimum(i + _LEAD, count - 1)] * stride + place
+                if not dense:
+                    later = lines_from(lines, minimum(i + _LEAD * group, count - 1), count) * stride + place
                     prefetch(W, later)
                     if memories > 0:
                         prefetch(first, later)
