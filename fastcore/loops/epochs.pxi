@@ -8,6 +8,7 @@ cdef enum Schedule:
 cdef enum:
     SHORTEST_PERIOD = 1000  # rows: the least that the inverse-root schedule counts as an epoch
     HISTORY_ROOM = 4096
+    LAP_STEPS = 16
 
 cdef dict SCHEDULES = {"constant": CONSTANT, "invsqrt": INVERSE_ROOT, "cosine": COSINE}
 
@@ -19,6 +20,7 @@ cdef class Epochs:
     cdef object trainer
     cdef Stepper stepper
     cdef Sweep validation
+    cdef Pacer pacer
     cdef Schedule schedule
     cdef int64_t* order
     cdef uint64_t seed
@@ -36,6 +38,7 @@ cdef class Epochs:
         settings = trainer.settings
         self.arena, self.trainer, self.finite = Arena(), trainer, True
         self.stepper = Stepper(data, trainer, threads)
+        self.pacer.threads = self.stepper.crew.threads
         self.schedule, self.rate, self.weight = SCHEDULES[settings.schedule], rate, data.total_weight
         self.seed, self.first_epoch, self.run_length = trainer.seed, trainer.epochs, data.run_length
         self.limit, self.patience, self.best = stopping.epochs, stopping.patience, INFINITY
@@ -116,6 +119,8 @@ cdef class Epochs:
             loss += self.stepper.sums[LOSS]
             magnitude += self.stepper.sums[MAGNITUDE]
             start += self.stepper.batch_size
+            if self.stepper.slices > 1 and self.stepper.steps % LAP_STEPS == 0:
+                end_lap(&self.pacer, &self.stepper.crew)
             countdown -= 1
             if countdown == 0:
                 countdown = self.steps_between_looks

@@ -24,6 +24,8 @@ ctypedef void (*Task)(void* context, int64_t task, int thread) noexcept nogil
 cdef enum:
     MOST_THREADS = 64
     SPINS = 20000  # some 10 µs, before a waiting thread offers its core to others
+    FIRST_TRIAL = 6  # laps, before which caches are cold
+    LAPS_PER_TRIAL = 48
     TASK_BITS = 24
     TASK_MASK = (1 << 24) - 1
 
@@ -142,6 +144,25 @@ cdef int share(Crew* crew, Task task, void* context, int64_t count) except -1 no
                 sched_yield()
         atomic_store(&team.taken, 0)
     return 0
+
+
+cdef struct Pacer:
+    # Sharing a short step is a loss where cores have no cache in common, and threads move between cores. So now and
+    # then a caller tries working alone, or with its crew again, and keeps to whichever is quicker.
+    int threads
+    int64_t lap
+    double began, last, usual
+
+
+cdef void end_lap(Pacer* pacer, Crew* crew) noexcept nogil:
+    """Laps are equal amounts of work. Each way is judged by the better of two."""
+    cdef double time = now(), spent = time - pacer.began, better = min(spent, pacer.last)
+    cdef int64_t lap = pacer.lap % LAPS_PER_TRIAL
+    pacer.began, pacer.last, pacer.lap = time, spent, pacer.lap + 1
+    if lap == FIRST_TRIAL:
+        pacer.usual = better
+    if lap == FIRST_TRIAL or (lap == FIRST_TRIAL + 2 and better > pacer.usual):
+        crew.threads = pacer.threads if crew.threads == 1 else 1
 
 
 def _forget_team():
