@@ -145,9 +145,8 @@ class Plan:
             name, shape = "narrow_forward", (vectors,)
         else:
             height = 1 if self.one_row else self._tile_depth
-            ahead = -(
-                -height // -(-self.outputs // self._tile_outputs)
-            )  # between them, a row of tiles fetches the next
+            tiles = self.geometry[1] // self._tile_outputs
+            ahead = -(-height // tiles)  # between them, a row of tiles prefetches the next
             name, shape = "forward", (height, self._tile_outputs, ahead, vectors if vectors <= 2 else 0)
         return kernel(
             f"dense.{name}", _NAMES[self.stored_width], self.dtype, self._lanes, *shape, self.shifted, squared

@@ -119,11 +119,9 @@ class Curvature:
     def spike(self) -> np.ndarray | None:
         """Outputs × columns, or None: each output's diagonal block also has the outer product of its row."""
         mean = self._objective.stiff_mean
-        return (
-            None
-            if mean is None or self.form is not Form.DIAGONAL
-            else np.outer(np.sqrt(self.bends * self._scales), mean)
-        )
+        if mean is None or self.form is not Form.DIAGONAL:
+            return None
+        return np.outer(np.sqrt(self.bends * self._scales), mean)
 
     def squares(self) -> np.ndarray:
         """Outputs × (features + 1): Σ curvature · x² with the ridge, for x as the squaring kernels read it."""

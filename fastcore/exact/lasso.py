@@ -61,7 +61,7 @@ def _minimum(H: _Hessian, x: np.ndarray, slope: np.ndarray, l1: np.ndarray, accu
 
 def _guess_signs(H: _Hessian, x: np.ndarray, slope: np.ndarray, l1: np.ndarray, accuracy: float) -> np.ndarray | None:
     """For diagonal blocks. Given the minimum's signs, it takes only a system of H's low rank to find it, and that
-    gives better signs (Becker, Fadili and Ochs 2019). None if they don't settle.
+    gives better signs. None if they don't settle.
     """
     D, S = H.diagonal, H.sides
     pull = D * x - slope

@@ -111,7 +111,8 @@ class Objective:
 
     def levelled(self, parameters: np.ndarray) -> np.ndarray:
         """Softmax ignores what is added to a column's weights for all classes alike, and steps barely move that way.
-        So under L1, each column is shifted to where its penalty is least: a median (Li and Osher 2009).
+        So under L1, each column is shifted to where its penalty is least: the median of its weights and of
+        the shifts that would be best between each two of them.
         """
         if self.l1 is None or not self.loss.coupled:
             return parameters

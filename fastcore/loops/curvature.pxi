@@ -162,6 +162,8 @@ cdef class CurvedSweep(Sweep):
             note_curvature(self, block, <float*>block.curvature, start - self.start, chunk)
         else:
             note_curvature(self, block, <double*>block.curvature, start - self.start, chunk)
+        if self.reach != NULL:  # a huge leverage, left in the padding of a shorter block, would overflow its loss
+            memset(block.scores, 0, self.layout.W.outputs * block.stride * self.layout.W.width)
         if self.form == DIAGONAL:
             self.add(self.squared, block, self.partial_diagonals, chunk, block.curvature)
 

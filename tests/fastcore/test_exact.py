@@ -112,6 +112,13 @@ def test_l1_on_near_duplicate_columns_does_not_stop_in_a_crawl(classes, l1_ratio
     assert model.history_["objective"][-1] == pytest.approx(tight.history_["objective"][-1], rel=1e-4)
 
 
+def test_a_column_that_the_sampled_moments_miss_does_not_overflow_the_loss():
+    rng, shape = np.random.default_rng(10), (20_011, 200)
+    X = rng.normal(size=shape) * (rng.random(shape) < np.repeat([0.3, 3e-4], 100))
+    y = rng.integers(3, size=len(X))
+    assert excess(Adaline(C=np.inf).fit(sparse.csr_array(X), y), X, y) < 1e-4
+
+
 def test_l1_leaves_each_softmax_column_a_median_of_zero():
     X = counts(3000, 300) * np.logspace(0, 3, 300)
     model = SoftmaxRegression(C=10, l1_ratio=1).fit(sparse.csr_array(X), labelled(X, 3))
