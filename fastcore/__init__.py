@@ -4,7 +4,7 @@ if __name__ == "fastcore":
     raise ImportError("This folder is installed as `neurons.fastcore`: import it by that name.")
 
 from .columns import Moments
-from .data import Data, NotFiniteError, csr_around, sum_by_class
+from .data import Data, NotFiniteError, csr_around, rank_table, sum_by_class
 from .exact.coarse import coarse_problem, coarse_stride, thinned
 from .exact.degeneracy import CollinearError, DegenerateError, SeparableError
 from .exact.information import maximum_likelihood

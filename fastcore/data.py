@@ -27,6 +27,13 @@ def csr_around(values: np.ndarray, indices: np.ndarray, starts: np.ndarray, feat
     return X
 
 
+def rank_table(columns: np.ndarray) -> np.ndarray:
+    """For `look_up_indices`: each index's place among these ascending columns, counted from 1, or else 0."""
+    ranks = np.zeros(columns.max(initial=0) + 2, np.int32)
+    ranks[columns] = np.arange(1, len(columns) + 1)
+    return ranks
+
+
 def sum_by_class(targets: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:
     """Σ weight · target, from a class number for each row or from rows × classes."""
     if targets.ndim == 1:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..columns import Moments
-from ..data import csr_around
+from ..data import csr_around, rank_table
 from ..native import look_up_indices, mark_indices, select_columns
 from .problem import Problem, Solution
 from .sums import LocalSums, Method
@@ -21,9 +21,8 @@ def solve_occupied(method: Method, sums: LocalSums, problem: Problem, start: Sol
     occupied = np.flatnonzero(met)
     if not 0 < 2 * len(occupied) < sums.features:
         return method(sums, problem, start)
-    ranks, places = np.empty(sums.features, np.int32), np.empty_like(indices)
-    ranks[occupied] = np.arange(1, len(occupied) + 1)
-    look_up_indices(indices, ranks, places)
+    places = np.empty_like(indices)
+    look_up_indices(indices, rank_table(occupied), places)
     part = sums.over(csr_around(X.data, places, X.indptr, len(occupied)))
     return solve_on(occupied, sums.features, method, part, problem, start)
 

@@ -65,7 +65,7 @@ class Secants:
         return self._steps[:used], self._changes[:used], (np.arange(used) - self._newest - 1) % used
 
     def moved(self, columns: np.ndarray, new_columns: np.ndarray) -> "Secants":
-        """The same pairs for a problem on other columns of X. Pairs that stepped on a column that leaves are lost."""
+        """The same pairs for a problem on other columns of X. Those that lean on a column that leaves are lost."""
         outputs, intercepts = self._shape[0], self._shape[1] - len(columns)
         moved = Secants((outputs, len(new_columns) + intercepts), self._room)
         if len(self):

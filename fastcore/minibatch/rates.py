@@ -94,7 +94,10 @@ def _top_eigenvalue(data: Data, columns: np.ndarray, scaling: Scaling) -> float:
     stride = max(1, int(len(picked) * min(data.row_entries, len(columns)) / _SAMPLE_ENTRIES))
     kept = spread_out(len(columns), stride)  # each of these columns stands for `stride` of them
     rows = picked if data.rows is None else data.rows[picked]
-    sample = data.X[rows][:, columns[kept]] if data.sparse else data.X[rows[:, None], columns[kept]]
+    if len(kept) == data.X.shape[1]:
+        sample = data.X[rows]
+    else:
+        sample = data.X[rows][:, columns[kept]] if data.sparse else data.X[rows[:, None], columns[kept]]
     sample = sample.astype(float, copy=False)
     transposed, square, shift = sample.T, stride * np.square(scaling.scale[kept]), scaling.shift[kept]
     scores, value = np.cos(np.arange(len(picked))) + 0.5, 1.0

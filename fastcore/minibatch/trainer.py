@@ -177,10 +177,8 @@ class Trainer:
         sample = sample_of(data, self._rows_to_tally(data))
         if self._tally is None:
             self._tally, seen = ColumnTally(data.X.shape[1]), 0
-        steady = (
-            seen >= (_FEW_ROWS if data.X.shape[1] < _MANY_FEATURES else 1)
-            and settings._replace(factor=None) == tuned_for
-        )
+        enough = _FEW_ROWS if data.X.shape[1] < _MANY_FEATURES else 1
+        steady = seen >= enough and settings._replace(factor=None) == tuned_for
         steady = steady and longest_row(sample, self._scaling) <= 3 * longest
         if steady and seen >= _TALLY_ROWS // 2 and self.epochs % _STEADY_STRIDE and not self.loss.unbounded:
             return

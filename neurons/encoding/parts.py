@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from ..errors import InputError, quoted
-from ..fastcore import csr_around, look_up_indices, mark_indices
+from ..fastcore import csr_around, look_up_indices, mark_indices, rank_table
 from ..reading import Batch
 from ..reading.ahead import map_ahead
 from ..reading.batch import MAX_INDEX
@@ -221,10 +221,7 @@ class Indexed:
 
     @cached_property
     def _ranks(self) -> np.ndarray:
-        """Each index's feature, counted from 1. The last entry stands for all higher indices."""
-        ranks = np.zeros(self.indices.max(initial=0) + 2, np.int32)
-        ranks[self.indices] = np.arange(1, self.width + 1)
-        return ranks
+        return rank_table(self.indices)
 
     def _matrix(self, batch: Batch) -> csr_array:
         return batch.matrix
