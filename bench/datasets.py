@@ -12,7 +12,7 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
-from neurons import encoding, reading
+from neurons.tabular import encoding, reading
 
 from .problem import Problem
 

@@ -51,7 +51,7 @@ class Worker:
                 return Trial(setting, [limit], finished=False)
             self._receive(0)  # the first run is over
             return self._receive(limit + UNTIMED)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self._process.join(1)
             raise EntrantError(f"its process ended with code {self._process.exitcode}") from None
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 __path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
-    from .encoding import Choices
     from .errors import InputError
     from .estimators import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
-    from .reading import ReadOptions, Source
-    from .storage.model_file import load, save
-    from .workflow.evaluation import evaluate
-    from .workflow.model import Model
-    from .workflow.predictions import write_predictions
-    from .workflow.training import train
+    from .tabular.encoding import Choices
+    from .tabular.evaluation import evaluate
+    from .tabular.model import Model
+    from .tabular.model_file import load, save
+    from .tabular.predictions import write_predictions
+    from .tabular.reading import ReadOptions, Source
+    from .tabular.training import train
 
 # Names load on first use, so that `neurons --help` waits for no scientific library.
 _HOMES = {
@@ -25,16 +25,16 @@ _HOMES = {
     "LogisticRegressionCV": ".estimators",
     "Perceptron": ".estimators",
     "SoftmaxRegression": ".estimators",
-    "Choices": ".encoding",
+    "Choices": ".tabular.encoding",
     "InputError": ".errors",
-    "Model": ".workflow.model",
-    "ReadOptions": ".reading",
-    "Source": ".reading",
-    "evaluate": ".workflow.evaluation",
-    "load": ".storage.model_file",
-    "save": ".storage.model_file",
-    "train": ".workflow.training",
-    "write_predictions": ".workflow.predictions",
+    "Model": ".tabular.model",
+    "ReadOptions": ".tabular.reading",
+    "Source": ".tabular.reading",
+    "evaluate": ".tabular.evaluation",
+    "load": ".tabular.model_file",
+    "save": ".tabular.model_file",
+    "train": ".tabular.training",
+    "write_predictions": ".tabular.predictions",
 }
 __all__ = [
     "Adaline",

@@ -14,13 +14,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import sparse
 
+from ._output import FilePath, write_atomically
 from .errors import InputError, printable
 from .estimators.folds import mean_scores, scored_folds
-from .storage.output import FilePath, write_atomically
 
 if TYPE_CHECKING:
-    from .workflow.evaluation import Evaluation
-    from .workflow.training import Training
+    from .tabular.evaluation import Evaluation
+    from .tabular.training import Training
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 FEW_CLASSES = 10

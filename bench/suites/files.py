@@ -10,7 +10,7 @@ from typing import Any
 
 from sklearn.datasets import load_svmlight_file
 
-from neurons.reading import Source
+from neurons.tabular.reading import Source
 
 from .. import ours, writers
 from ..datasets import Data

@@ -1,4 +1,4 @@
-"""The command line: a thin skin on `neurons.workflow`. Commands import their libraries only when they run."""
+"""The command line: a thin skin on `neurons.tabular`. Commands import their libraries only when they run."""
 
 import sys
 import warnings

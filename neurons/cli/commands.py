@@ -13,8 +13,8 @@ from click.core import ParameterSource
 
 import neurons
 
+from .._output import check_outputs, write_atomically
 from ..errors import InputError, printable
-from ..storage.output import check_outputs, write_atomically
 from . import options
 from .config import read_config
 
@@ -52,7 +52,7 @@ def train(
     Example:
       neurons train titanic.csv --target Survived --output titanic.model --plot titanic.png
     """
-    from ..reading.source import expand
+    from ..tabular.reading.source import expand
     from . import report
 
     inputs = [path for group in (files, flags["labels"], flags["test"], flags["test_labels"]) for path in expand(group)]

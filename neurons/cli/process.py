@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import Any
 
-from ..storage.output import discard_drafts
+from .._output import discard_drafts
 
 _SHOW_CURSOR = b"\x1b[?25h"
 

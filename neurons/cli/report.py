@@ -8,11 +8,11 @@ import click
 import numpy as np
 from rich.cells import cell_len
 
-from ..encoding.parts import Categories
 from ..errors import counted, listed, printable
-from ..workflow.evaluation import Evaluation
-from ..workflow.model import Model
-from ..workflow.training import Training
+from ..tabular.encoding.parts import Categories
+from ..tabular.evaluation import Evaluation
+from ..tabular.model import Model
+from ..tabular.training import Training
 
 SHOWN_WEIGHTS = 12
 SHOWN_CLASSES = 30

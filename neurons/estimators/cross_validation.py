@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._validation import check_features, explain_not_finite
 from ..fastcore import NotFiniteError, Problem
-from ..validation import check_features, explain_not_finite
 from . import settings
 from .classifiers import LogisticRegression
 from .convergence import overflow

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
+from .._validation import check_features, explain_not_finite, is_dask
 from ..fastcore import LOGISTIC, SOFTMAX, Answer, Loss, NotFiniteError, predict
-from ..validation import check_features, explain_not_finite, is_dask
 from .settings import thread_count
 from .targets import read_targets
 
@@ -45,7 +45,7 @@ class LinearModel(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy: the weighted share of rows that are predicted rightly."""
         if is_dask(X):
-            from ..distributed import score
+            from ..backends.dask import score
 
             return score(self, X, y, sample_weight)
         if not self.multilabel_ and len(getattr(y, "shape", ())) < 2:
@@ -59,7 +59,7 @@ class LinearModel(ClassifierMixin, BaseEstimator):
         return super().score(X, y, sample_weight)
 
     def _lazily(self, method: str, X: Any) -> Any:
-        from ..distributed import predict_lazily
+        from ..backends.dask import predict_lazily
 
         return predict_lazily(self, method, X)
 

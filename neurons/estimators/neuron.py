@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._validation import check_features, explain_not_finite, is_dask
 from ..fastcore import (
     Data,
     Loss,
@@ -20,7 +21,6 @@ from ..fastcore import (
     require_finite,
     solve,
 )
-from ..validation import check_features, explain_not_finite, is_dask
 from . import settings
 from .convergence import divergence, overflow, warn_of_epochs, warn_of_worsening, warn_unless_converged
 from .holdout import hold_out, laid_out_like
@@ -108,7 +108,7 @@ class Neuron(LinearModel):
         settings.check_parameters(self)
         draft = self._draft()
         if is_dask(X):
-            from ..distributed import fit
+            from ..backends.dask import fit
 
             fit(draft, X, y, sample_weight, X_val, y_val)
         else:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .._validation import check_features, explain_not_finite
 from ..errors import InputError, counted, listed, quoted
 from ..estimators import settings
 from ..estimators.neuron import Neuron
 from ..estimators.targets import Targets, class_totals
 from ..fastcore import CollinearError, DegenerateError, NotFiniteError, SeparableError, Solution, maximum_likelihood
-from ..validation import check_features, explain_not_finite
 from .summary import Summary
 
 _MOST_PARAMETERS = 8192  # their covariance takes 512 MB

@@ -11,7 +11,7 @@ from scipy.special import softmax
 from sklearn.datasets import load_iris
 
 import neurons
-from neurons.workflow.split import hold_out
+from neurons.tabular.split import hold_out
 
 RECIPE = ("train", "iris.csv", "--config", "iris.toml")
 X, y = load_iris(return_X_y=True)

@@ -43,7 +43,7 @@ def test_a_signal_leaves_no_half_written_file(tmp_path):
     code = """
 import signal, sys
 from neurons.cli.process import take_over
-from neurons.storage.output import write_atomically
+from neurons._output import write_atomically
 take_over()
 with write_atomically(sys.argv[1]) as file:
     file.write(b"half")

@@ -1,0 +1,1 @@
+"""Where rows live, beyond arrays and memory maps."""

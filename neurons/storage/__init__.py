@@ -1,1 +1,0 @@
-"""What goes to disk: output files, temporary files and the model file."""

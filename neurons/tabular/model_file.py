@@ -1,0 +1,181 @@
+"""The model file: safetensors, with one JSON document as its metadata. Loading runs no code.
+
+Files of every earlier version must stay readable: add fields with defaults, and never change what one means.
+"""
+
+import json
+import math
+import zlib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import numpy as np
+import safetensors.numpy
+
+from .. import estimators
+from .._output import FilePath, write_atomically
+from ..errors import InputError
+from ..estimators.model import LinearModel
+from .encoding import Encoding
+from .encoding.parts import Categories, Indexed, Numbers, Text
+from .model import Model, check_threshold
+
+VERSION = 1
+_KEY = "neurons"
+_ESTIMATORS = estimators.__all__
+_FITTED = (
+    "coef_",
+    "intercept_",
+    "classes_",
+    "feature_names_in_",
+    "multilabel_",
+    "n_iter_",
+    "converged_",
+    "C_",
+    "l1_ratio_",
+)
+_RECORDS = {record.__name__: record for record in (Model, Encoding, Numbers, Categories, Indexed, Text)}
+_PARTS = {"table": (Numbers, Categories, Text), "array": (Numbers,), "svmlight": (Indexed,)}
+Tensors = dict[str, np.ndarray]
+
+
+def save(model: Any, path: FilePath) -> None:
+    """Saves a fitted estimator, or a `Model` with its encoding. A failure leaves an earlier file as it was."""
+    tensors: Tensors = {}
+    estimator = model.estimator if isinstance(model, Model) else model
+    if type(estimator) not in [getattr(estimators, name) for name in _ESTIMATORS]:
+        raise TypeError(f"Only this package's models can be saved, not a {type(estimator).__name__}.")
+    estimator._require_fitted()
+    content = _pack(model, "", tensors)
+    document = {"format_version": VERSION, "checksum": _checksum(content, tensors), "content": content}
+    with write_atomically(path) as file:
+        file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(document, allow_nan=False)}))
+
+
+def load(path: FilePath) -> Any:
+    """Returns what was saved: an estimator or a `Model`."""
+    if Path(path).is_fifo():
+        raise InputError(f"{path} is a pipe. Save the model to a file first.")
+    with open(path, "rb") as file:  # also for the usual error where there is no such file
+        is_ours = f'"{_KEY}"'.encode() in file.read(64)
+    try:
+        with safetensors.safe_open(path, "numpy") as stored:
+            document = json.loads(stored.metadata()[_KEY])
+            if (version := document["format_version"]) <= VERSION:
+                tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+                _require(document["checksum"] == _checksum(document["content"], tensors))
+                model = _unpack(document["content"], tensors)
+                _require(isinstance(model, Model | LinearModel))
+                return model
+    except (
+        safetensors.SafetensorError,
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ):
+        raise InputError(f"{path} is {'damaged or cut off' if is_ours else 'not a neurons model file'}.") from None
+    raise InputError(f"{path} has format version {version}, newer than this release's {VERSION}. Upgrade fastneurons.")
+
+
+def _checksum(content: Any, tensors: Tensors) -> int:
+    checksum = zlib.crc32(json.dumps(content).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(tensor.tobytes(), zlib.crc32(f"{name}{tensor.dtype}{tensor.shape}".encode(), checksum))
+    return checksum
+
+
+def _pack(value: Any, name: str, tensors: Tensors) -> Any:
+    """JSON for a value. What JSON lacks becomes an object with one key, which says what it is."""
+
+    def pack_all(values: dict[str, Any]) -> dict[str, Any]:
+        return {key: _pack(item, f"{name}.{key}".lstrip("."), tensors) for key, item in values.items()}
+
+    if isinstance(value, LinearModel):
+        fitted = {key: getattr(value, key) for key in _FITTED if hasattr(value, key)}
+        fitted["coef_"], fitted["intercept_"] = value._parameters()
+        return {type(value).__name__: pack_all(value.get_params(deep=False) | fitted)}
+    if type(value) in _RECORDS.values():
+        return {type(value).__name__: pack_all({field.name: getattr(value, field.name) for field in fields(value)})}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {"pairs": _pack(list(value.items()), name, tensors)}
+    if isinstance(value, list | tuple):
+        return [item if type(item) is str else _pack(item, f"{name}.{at}", tensors) for at, item in enumerate(value)]
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf":
+            tensors[name] = np.ascontiguousarray(array)
+            return {"tensor": name}
+        if array.dtype.kind == "U" or all(isinstance(item, str | int | float) for item in array.tolist()):
+            return {"strings" if array.dtype.kind == "U" else "objects": array.tolist()}
+    if name.rpartition(".")[2] in ("random_state", "cv", "scoring"):
+        return None  # a generator, splitter or function: it is code, and no prediction depends on it
+    raise TypeError(f"{name} cannot be saved: it holds a {type(value).__name__} that is not numbers or text.")
+
+
+def _unpack(value: Any, tensors: Tensors) -> Any:
+    if isinstance(value, list):
+        return [_unpack(item, tensors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    match kind:
+        case "float":
+            return float(content)
+        case "pairs":
+            return dict(_unpack(content, tensors))
+        case "tensor":
+            return tensors[content]
+        case "strings" | "objects":
+            return np.array(content, str if kind == "strings" else object)
+    values = {key: _unpack(item, tensors) for key, item in content.items()}
+    return _estimator(kind, values) if kind in _ESTIMATORS else _record(_RECORDS[kind], values)
+
+
+def _estimator(kind: str, values: dict[str, Any]) -> Any:
+    estimator = getattr(estimators, kind)()
+    vars(estimator).update({key: values[key] for key in (*estimator.get_params(), *_FITTED) if key in values})
+    coef, intercept, classes = estimator.coef_, estimator.intercept_, estimator.classes_
+    _require(coef.ndim == 2 and coef.size > 0 and coef.dtype.char in "fd" and intercept.shape == (len(coef),))
+    _require(classes.ndim == 1 and len(classes) in (max(len(coef), 2), len(coef) if estimator.multilabel_ else None))
+    _require(intercept.dtype.char in "fd" and np.isfinite(coef).all() and np.isfinite(intercept).all())
+    _require(estimator.n_jobs is None or (type(estimator.n_jobs) is int and estimator.n_jobs != 0))
+    estimator.n_features_in_ = coef.shape[1]
+    return estimator
+
+
+def _record(kind: Any, values: dict[str, Any]) -> Any:
+    record = kind(**values)
+    _require(all(_is_a(getattr(record, field.name), field.type) for field in fields(record)))
+    if isinstance(record, Model):
+        estimator = record.estimator
+        _require(isinstance(estimator, LinearModel) and not estimator.multilabel_)
+        _require(len(record.classes) == len(estimator.classes_) and record.encoding.width == estimator.n_features_in_)
+        check_threshold(record.threshold, estimator)
+    elif isinstance(record, Encoding):
+        _require(all(type(part) in _PARTS[record.kind] and part.is_sound() for part in record.parts))
+    return record
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if get_origin(kind) is list:
+        return isinstance(value, list) and all(isinstance(item, get_args(kind)[0]) for item in value)
+    if kind is np.ndarray:
+        return (
+            isinstance(value, np.ndarray) and value.dtype in (np.float64, np.int64) and bool(np.isfinite(value).all())
+        )
+    return kind is Any or isinstance(value, kind) or (type(value) is int and isinstance(0.0, kind))
+
+
+def _require(condition: Any) -> None:
+    if not condition:
+        raise ValueError("the model file contradicts itself")

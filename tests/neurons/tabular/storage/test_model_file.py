@@ -1,0 +1,80 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from sklearn.datasets import load_iris
+
+import neurons
+from neurons.tabular import model_file
+
+FIXTURE = Path(__file__).with_name("version1.model")  # never to be written again
+TABLE = FIXTURE.with_suffix(".csv")
+X, y = load_iris(return_X_y=True)
+
+
+def test_version_1_still_opens():
+    expected = [0.19494809, 0.7121314605, 0.2641637666, 0.8387795761, 0.1784987992, 0.8114783075]
+    np.testing.assert_allclose(neurons.load(FIXTURE).predict_proba(TABLE)[:, 1], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", model_file._ESTIMATORS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_estimators_predict_bit_for_bit(tmp_path, name, dtype):
+    features = X.astype(dtype)
+    saved = getattr(neurons, name)(class_weight={0: 2.0}).fit(features, y)
+    neurons.save(saved, tmp_path / "model")
+    loaded = neurons.load(tmp_path / "model")
+    assert type(loaded) is type(saved) and loaded.class_weight == {0: 2.0}
+    np.testing.assert_array_equal(loaded.decision_function(features), saved.decision_function(features), strict=True)
+    np.testing.assert_array_equal(loaded.predict(features), saved.predict(features), strict=True)
+
+
+def test_a_model_predicts_bit_for_bit(tmp_path):
+    model = neurons.train(TABLE, choices=neurons.Choices(text=["note"])).model
+    neurons.save(model, tmp_path / "model")
+    np.testing.assert_array_equal(neurons.load(tmp_path / "model").predict_proba(TABLE), model.predict_proba(TABLE))
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "model").write_text("earlier")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="model"):
+        neurons.save(neurons.load(FIXTURE), tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda data: data[:-1], "damaged or cut off"),
+        (lambda data: data[:200], "damaged or cut off"),
+        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
+        (lambda data: data.replace(b"blue", b"glue"), "damaged"),
+        (lambda data: data.replace(b'version\\": 1', b'version\\": 2'), "newer"),
+        (lambda _: safetensors.numpy.save({"weights": X}), "not a neurons model"),
+        (lambda _: b"", "not a neurons model"),
+    ],
+)
+def test_spoilt_files(tmp_path, spoil, message):
+    (tmp_path / "model").write_bytes(spoil(FIXTURE.read_bytes()))
+    with pytest.raises(neurons.InputError, match=message):
+        neurons.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("change", [lambda a: np.append(a, a), lambda a: a[None], lambda a: a.astype(bool)])
+def test_tensors_that_contradict_the_rest_are_refused_despite_a_right_checksum(tmp_path, change):
+    with safetensors.safe_open(FIXTURE, "numpy") as file:
+        document = json.loads(file.metadata()["neurons"])
+    for name, tensor in safetensors.numpy.load_file(FIXTURE).items():
+        if tensor.size:
+            tensors = safetensors.numpy.load_file(FIXTURE) | {name: change(tensor)}
+            document["checksum"] = model_file._checksum(document["content"], tensors)
+            safetensors.numpy.save_file(tensors, tmp_path / "model", {"neurons": json.dumps(document)})
+            with pytest.raises(neurons.InputError):
+                neurons.load(tmp_path / "model")
