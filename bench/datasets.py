@@ -170,7 +170,7 @@ def read_own(path: Path, target: str | None) -> Arrays:
     """Any file but an .npz is encoded as `neurons train` would encode it."""
     if path.suffix == ".npz":
         return read_npz(path)
-    data = encoding.survey(reading.Source(path), encoding.Choices(target=target))
+    data = encoding.read_training_set(reading.Source(path), encoding.Choices(target=target))
     encoder = encoding.learn_encoding(data, data.batches, scale=None)
     blocks = [encoder.transform(batch) for batch in data.batches]
     return sparse.vstack(blocks) if encoder.is_sparse else np.vstack(blocks), data.y

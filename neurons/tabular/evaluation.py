@@ -39,7 +39,7 @@ class Evaluation:
         self._loss = 0.0
         self._scores: list[ArraySpool] = []  # of each of two classes
 
-    def add(self, X: Any, y: np.ndarray) -> "Evaluation":
+    def add(self, X: Any, y: np.ndarray) -> Evaluation:
         """Counts encoded rows, whose classes are given as positions."""
         size = len(self.classes)
         step = min(SCORES_AT_ONCE // size, _RUN_ROWS)

@@ -32,7 +32,7 @@ class Model:
     decimal_comma: bool = False  # whether the training file had one
 
     @classmethod
-    def around(cls, estimator: Any) -> "Model":
+    def around(cls, estimator: Any) -> Model:
         """For an estimator fitted in Python: it reads its data frame's columns, or else a .npy array, as they are."""
         if estimator.multilabel_:
             raise InputError("A multilabel model cannot read files. Use it from Python.")
@@ -63,8 +63,8 @@ class Model:
         """The class that each row of weights speaks for."""
         return self.classes[-len(self.estimator.coef_) :]
 
-    def with_threshold(self, threshold: float | None) -> "Model":
-        check_threshold(threshold, self.estimator)
+    def with_threshold(self, threshold: float | None) -> Model:
+        check_threshold(threshold, self.estimator, len(self.classes))
         return self if threshold is None else replace(self, threshold=threshold)
 
     def open(self, paths: Paths, options: ReadOptions | None = None, labels: Paths = ()) -> Source:
@@ -130,8 +130,13 @@ class Model:
         return [(names[at], coef[:, at]) for at in order[:count]]
 
 
-def check_threshold(threshold: float | None, estimator: Any) -> None:
+def check_threshold(threshold: float | None, estimator: Any, classes: int | None = None) -> None:
     if threshold is not None and not 0 <= threshold < 1:
         raise InputError(f"The threshold must be at least 0 and below 1, not {threshold}.")
     if threshold is not None and not hasattr(estimator, "predict_proba"):
         raise InputError(f"A threshold needs probabilities, which {type(estimator).__name__} does not give.")
+    if threshold and classes and threshold < 1 / classes:  # 0 is how to turn a model's threshold off
+        raise InputError(
+            f"A threshold of {threshold:g} can never abstain: the likeliest of {classes:,} classes always has a "
+            f"probability of at least {1 / classes:.3g}. Give a higher one, or 0 for none."
+        )

@@ -22,6 +22,7 @@ from .encoding.parts import Categories, Indexed, Numbers, Text
 from .model import Model, check_threshold
 
 VERSION = 1
+MAX_HEADER_BYTES = 90_000_000  # safetensors reads 100 MB, which must also list the tensors
 _KEY = "neurons"
 _ESTIMATORS = estimators.__all__
 _FITTED = (
@@ -49,8 +50,14 @@ def save(model: Any, path: FilePath) -> None:
     estimator._require_fitted()
     content = _pack(model, "", tensors)
     document = {"format_version": VERSION, "checksum": _checksum(content, tensors), "content": content}
+    text = json.dumps(document, allow_nan=False)
+    if (size := len(json.dumps(text))) > MAX_HEADER_BYTES:
+        raise InputError(
+            f"The model's names, of its classes, columns and categories, take {size / 1e6:,.0f} MB. A model file "
+            f"holds up to {MAX_HEADER_BYTES / 1e6:,.0f} MB of them, so {path} was not written."
+        )
     with write_atomically(path) as file:
-        file.write(safetensors.numpy.save(tensors, {_KEY: json.dumps(document, allow_nan=False)}))
+        file.write(safetensors.numpy.save(tensors, {_KEY: text}))
 
 
 def load(path: FilePath) -> Any:
@@ -112,8 +119,8 @@ def _pack(value: Any, name: str, tensors: Tensors) -> Any:
         return [item if type(item) is str else _pack(item, f"{name}.{at}", tensors) for at, item in enumerate(value)]
     if hasattr(value, "__array__"):
         array = np.asarray(value)
-        if array.dtype.kind in "biuf":
-            tensors[name] = np.ascontiguousarray(array)
+        if array.dtype.kind in "biuf" and array.itemsize <= 8:
+            tensors[name] = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
             return {"tensor": name}
         if array.dtype.kind == "U" or all(isinstance(item, str | int | float) for item in array.tolist()):
             return {"strings" if array.dtype.kind == "U" else "objects": array.tolist()}
@@ -160,7 +167,7 @@ def _record(kind: Any, values: dict[str, Any]) -> Any:
         estimator = record.estimator
         _require(isinstance(estimator, LinearModel) and not estimator.multilabel_)
         _require(len(record.classes) == len(estimator.classes_) and record.encoding.width == estimator.n_features_in_)
-        check_threshold(record.threshold, estimator)
+        check_threshold(record.threshold, estimator)  # not against the classes: version 1 let idle thresholds pass
     elif isinstance(record, Encoding):
         _require(all(type(part) in _PARTS[record.kind] and part.is_sound() for part in record.parts))
     return record

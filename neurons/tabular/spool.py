@@ -67,7 +67,7 @@ class ArraySpool(_Spool):
             return np.frombuffer(self._file.getbuffer(), self.dtype)
         return np.memmap(self._file, self.dtype, mode="r+")  # type: ignore[call-overload]
 
-    def converted(self, dtype: DTypeLike) -> "ArraySpool":
+    def converted(self, dtype: DTypeLike) -> ArraySpool:
         if dtype == self.dtype:
             return self
         values, copy = self.array(), ArraySpool(dtype)

@@ -1,4 +1,4 @@
-"""Training on files: survey, hold out, encode, fit, evaluate, refit."""
+"""Training on files: read, hold out, encode, fit, evaluate, refit."""
 
 import time
 import warnings
@@ -13,7 +13,7 @@ from ..errors import InputError, counted, listed, quoted
 from ..estimators import LogisticRegression, Perceptron
 from ..estimators.neuron import Neuron
 from ..estimators.settings import minibatch_requests
-from .encoding import Choices, Classes, Dataset, Encoding, learn_encoding, survey
+from .encoding import Choices, Classes, Encoding, TrainingSet, learn_encoding, read_training_set
 from .encoding.parts import Indexed
 from .evaluation import Evaluation, labelled_batches
 from .model import Model, check_threshold
@@ -72,7 +72,8 @@ def train(
     estimator = LogisticRegression() if estimator is None else estimator
     check_threshold(threshold, estimator)
     source = Source(paths, options, labels)
-    data = survey(source, choices or Choices(), progress)
+    data = read_training_set(source, choices or Choices(), progress)
+    check_threshold(threshold, estimator, len(data.classes.labels))
     held = hold_out(data.y, len(data.classes.labels), 0 if test or summary else test_size, seed)
     fitter = _Fitter(data, estimator, False if summary else scale, summary, threshold, seed, progress)
 
@@ -112,7 +113,7 @@ def train(
     return result
 
 
-def _rows(data: Dataset, held: np.ndarray | None, are_held: bool = False) -> Iterator[tuple[Batch, np.ndarray]]:
+def _rows(data: TrainingSet, held: np.ndarray | None, are_held: bool = False) -> Iterator[tuple[Batch, np.ndarray]]:
     end = 0
     for batch in data.batches:
         start, end = end, end + len(batch)
@@ -125,7 +126,7 @@ def _rows(data: Dataset, held: np.ndarray | None, are_held: bool = False) -> Ite
 class _Fitter:
     """The steps that the first fit and the refit share."""
 
-    data: Dataset
+    data: TrainingSet
     estimator: Any
     scale: bool | None
     references: bool

@@ -3,6 +3,6 @@
 from .encoding import Encoding, learn_encoding
 from .labels import Classes
 from .roles import Choices
-from .survey import Dataset, survey
+from .training_set import TrainingSet, read_training_set
 
-__all__ = ["Choices", "Classes", "Dataset", "Encoding", "learn_encoding", "survey"]
+__all__ = ["Choices", "Classes", "Encoding", "TrainingSet", "learn_encoding", "read_training_set"]

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ..reading import Batch
 from ..reading.names import positional_names
 from .parts import Categories, Indexed, Numbers, Part, Text
-from .survey import Dataset
+from .training_set import TrainingSet
 
 DENSE_CELLS_PER_ENTRY = 4  # with more cells for each non-zero, X is sparse
 FEW_FEATURES = 32
@@ -70,7 +70,9 @@ def _as_csr(block: np.ndarray) -> sparse.csr_array:
     return matrix
 
 
-def learn_encoding(data: Dataset, batches: Iterable[Batch], scale: bool | None, references: bool = False) -> Encoding:
+def learn_encoding(
+    data: TrainingSet, batches: Iterable[Batch], scale: bool | None, references: bool = False
+) -> Encoding:
     """Learns from `batches`, the training rows of `data`. With `references`, category columns leave out a level."""
     kind, roles = data.source.kind, data.roles
     parts: list[Part]

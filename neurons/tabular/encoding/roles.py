@@ -42,7 +42,7 @@ class Choices:
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
 
-    def resolved(self, source: Source) -> "Choices":
+    def resolved(self, source: Source) -> Choices:
         """With the names as the file spells them."""
 
         def find(names: Sequence[str]) -> list[str]:

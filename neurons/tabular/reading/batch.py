@@ -87,7 +87,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, mask: np.ndarray) -> "Batch":
+    def take(self, mask: np.ndarray) -> Batch:
         if mask.all():
             return self
         rows = np.flatnonzero(mask)

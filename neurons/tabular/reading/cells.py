@@ -38,7 +38,7 @@ class Words:
     values: pa.Array
     codes: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Words":
+    def __getitem__(self, rows: np.ndarray) -> Words:
         return Words(self.values, self.codes[rows])
 
     def counts(self) -> np.ndarray:

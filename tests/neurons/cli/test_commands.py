@@ -69,6 +69,7 @@ def test_bad_configuration(shell, line, message):
         ("train iris.csv --test-size 149", "up to 147"),
         ("train iris.csv --test iris.csv", "also a training file"),
         ("train iris.csv --model adaline --threshold 0.5", "needs probabilities"),
+        ("train iris.csv --threshold 0.3", "can never abstain"),
         ("train iris.csv --C auto --batch-size 8", "--batch-size"),
         ("train iris.csv --class-weight rose=2", "'rose'"),
         ("train iris.csv --summary", "no valid standard errors"),

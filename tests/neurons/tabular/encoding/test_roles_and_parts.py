@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from neurons import Choices, InputError, ReadOptions, Source
-from neurons.tabular.encoding import learn_encoding, survey, tally
+from neurons.tabular.encoding import learn_encoding, read_training_set, tally
 
 ROWS = 60
 SHUFFLED = np.random.default_rng(0).permutation(ROWS)
@@ -16,7 +16,7 @@ def look(tmp_path):
         table = pd.DataFrame(columns)
         table = table if "y" in table else table.assign(y=np.resize(["a", "b"], len(table)))
         table.to_csv(tmp_path / "table.csv", index=False)
-        return survey(Source(tmp_path / "table.csv", ReadOptions(missing=missing)), Choices(**choices))
+        return read_training_set(Source(tmp_path / "table.csv", ReadOptions(missing=missing)), Choices(**choices))
 
     return look
 
@@ -60,7 +60,7 @@ def test_a_word_can_be_declared_missing(look):
 def test_kinds_that_show_only_in_a_later_file(tmp_path):
     (tmp_path / "1.csv").write_text("code,x,y\n" + "007,,a\n" * 20)
     (tmp_path / "2.csv").write_text("code,x,y\n" + "A,1.5,b\nB,2,b\nC,2,\n" * 20)
-    data = survey(Source(tmp_path / "*.csv"), Choices())
+    data = read_training_set(Source(tmp_path / "*.csv"), Choices())
     names = learn_encoding(data, data.batches, None).feature_names()
     assert names == ["x", "x is missing", "code = 007", "code = A", "code = B"]
     assert (len(data.y), data.unlabelled) == (60, 20)

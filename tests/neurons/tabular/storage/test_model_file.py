@@ -78,3 +78,19 @@ def test_tensors_that_contradict_the_rest_are_refused_despite_a_right_checksum(t
             safetensors.numpy.save_file(tensors, tmp_path / "model", {"neurons": json.dumps(document)})
             with pytest.raises(neurons.InputError):
                 neurons.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("dtype", [">i4", ">f8", ">U3"])
+def test_big_endian_labels(tmp_path, dtype):
+    saved = neurons.LogisticRegression().fit(X, (y + 1).astype(dtype))
+    neurons.save(saved, tmp_path / "model")
+    np.testing.assert_array_equal(neurons.load(tmp_path / "model").predict(X), saved.predict(X))
+
+
+def test_names_too_long_for_the_format_leave_the_earlier_file(tmp_path):
+    (tmp_path / "model").write_text("earlier")
+    estimator = neurons.LogisticRegression().fit(X, y)
+    estimator.classes_ = np.array([letter * 5_000_000 for letter in "äöü"], object)
+    with pytest.raises(neurons.InputError, match="was not written"):
+        neurons.save(estimator, tmp_path / "model")
+    assert (tmp_path / "model").read_text() == "earlier"

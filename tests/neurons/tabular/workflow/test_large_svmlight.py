@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse, special
+from scipy import special
 from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
 
@@ -27,7 +27,7 @@ def write(path, last_value=1.0):
     X = random.integers(1, 30, (600, 60)) / 10 * (random.random((600, 60)) < 0.05)
     X[-1, 0] = last_value
     y = (random.random(600) < special.expit(X @ random.normal(size=60))).astype(int)
-    dump_svmlight_file(sparse.kron(X, [[0, 0, 1]], "csr").toarray(), y, str(path))
+    dump_svmlight_file(np.kron(X, [[0, 0, 1]]), y, str(path))
     return X, y
 
 

@@ -14,7 +14,7 @@ from .tally import Tally
 
 
 @dataclass
-class Dataset:
+class TrainingSet:
     source: Source
     target: str
     batches: BatchSpool
@@ -24,7 +24,9 @@ class Dataset:
     unlabelled: int
 
 
-def survey(source: Source, choices: Choices, progress: Callable[[str], None] = lambda _: None) -> Dataset:
+def read_training_set(
+    source: Source, choices: Choices, progress: Callable[[str], None] = lambda _: None
+) -> TrainingSet:
     if source.kind == "table" and len(source.names) == 1:
         raise InputError(f"{source.title} has only one column. Pass --separator or --format if it should have more.")
     choices = choices.resolved(source)
@@ -64,4 +66,4 @@ def survey(source: Source, choices: Choices, progress: Callable[[str], None] = l
     y = ArraySpool(np.int16)
     for batch in batches:
         y.append(classes.positions(batch.words(target)))
-    return Dataset(source, target, batches, classes, y.array(), roles, unlabelled)
+    return TrainingSet(source, target, batches, classes, y.array(), roles, unlabelled)
