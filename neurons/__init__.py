@@ -1,5 +1,6 @@
 """Fast, trustworthy linear classifiers on a CPU."""
 
+import sys
 from pkgutil import extend_path
 
 # Lazy, so that `neurons --help` waits for no scientific library.
@@ -15,6 +16,11 @@ lazy from .tabular.training import train
 
 # Python started in a checkout imports this folder, and must still find the installed, compiled core.
 __path__ = extend_path(__path__, __name__)
+
+if sys.get_lazy_imports() == "all":
+    # These libraries fail unless their own imports run at once.
+    _EAGER, _earlier = ("pyarrow", "matplotlib", "mpl_toolkits"), sys.get_lazy_imports_filter() or (lambda *_: True)
+    sys.set_lazy_imports_filter(lambda by, *rest: not str(by).startswith(_EAGER) and _earlier(by, *rest))
 
 __all__ = [
     "Adaline",

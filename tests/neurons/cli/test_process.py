@@ -73,3 +73,10 @@ def test_pandas_types_are_read_alike_without_pandas(shell):
     shell.output("train", "t.parquet", "--target", "species", "-o", "model")
     words = ["predict", "model", "t.parquet", "--id", "time"]
     assert subprocess.check_output(NEURONS + words, text=True) == shell.output(*words)
+
+
+def test_with_all_imports_lazy(shell):
+    lazily = [sys.executable, "-X", "lazy_imports=all", "-m", "neurons.cli"]
+    subprocess.run([*lazily, "train", "iris.csv", "-o", "model", "--plot", "a.png"], check=True, capture_output=True)
+    words = ["predict", "model", "iris.csv"]
+    assert subprocess.check_output(lazily + words, text=True) == shell.output(*words)
