@@ -78,7 +78,8 @@ settings = _group(
     click.option(
         "--C", "-C", "C", type=NumberOr("auto"), help="Inverse penalty; inf for none, auto to cross-validate."
     ),
-    click.option("--alpha", type=float, help="The penalty per row, in place of C."),
+    click.option("--alpha", type=float, help="1 / C, for exact fits."),
+    click.option("--weight-decay", type=float, help="The penalty per row, in place of C."),
     click.option("--l1-ratio", type=float, help="0 for an L2 penalty, 1 for L1, or a mix."),
     switch("fit-intercept", "Learn an intercept.  [default: yes]"),
     click.option("--class-weight", type=ClassWeight(), metavar="WEIGHTS", help="'balanced', or such as yes=5,no=1."),

@@ -26,7 +26,7 @@ class _LikelihoodNeuron(ProbabilisticModel, Neuron):
         robust: bool = False,
         confidence: float = 0.95,
         feature_names: Any = None,
-    ) -> "Summary":
+    ) -> Summary:
         """Estimates, standard errors, p values and confidence intervals, from the rows that the model was fitted on.
 
         It polishes a copy of the weights to full precision. `sample_weight` counts each row's repeats, and `robust`
@@ -81,7 +81,7 @@ class Perceptron(Neuron):
     _default_C = math.inf
 
     # scikit-learn reads the parameters and their defaults from the signature.
-    __init__ = partialmethod(Neuron.__init__, C=math.inf, batch_size=1, learning_rate=1.0)  # type: ignore[assignment]
+    __init__ = partialmethod(Neuron.__init__, batch_size=1, learning_rate=1.0)  # type: ignore[assignment]
 
     def _loss_and_outputs(self, classes: int) -> tuple[Loss, int]:
         return PERCEPTRON, _one_against_rest(classes)

@@ -51,7 +51,8 @@ class LogisticRegressionCV(ProbabilisticModel):
     def __init__(
         self,
         *,
-        Cs: Any = 10,
+        alphas: Any = None,
+        Cs: Any = None,
         l1_ratios: Any = (0.0,),
         cv: Any = None,
         scoring: Any = LOG_LOSS,
@@ -63,6 +64,7 @@ class LogisticRegressionCV(ProbabilisticModel):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
+        self.alphas = alphas
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.cv = cv
@@ -85,7 +87,7 @@ class LogisticRegressionCV(ProbabilisticModel):
         self.__dict__ = draft.__dict__
         return self
 
-    def plot_path(self, feature_names: Any = None) -> "Figure":
+    def plot_path(self, feature_names: Any = None) -> Figure:
         """The coefficient path of the chosen `l1_ratio_`, above the validation curves."""
         from ..plots import plot_path
 
@@ -95,7 +97,8 @@ class LogisticRegressionCV(ProbabilisticModel):
         return plot_path(self, names)
 
     def _fit(self, given_X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        self.Cs_, self.l1_ratios_ = _read_Cs(self.Cs), _read_l1_ratios(self.l1_ratios)
+        self.alphas_, self.Cs_ = _read_grid(self.alphas, self.Cs)
+        self.l1_ratios_ = _read_l1_ratios(self.l1_ratios)
         X = check_features(self, given_X, reset=True)
         final = LogisticRegression(**{name: getattr(self, name) for name in _SHARED})
         targets = read_targets(y, sample_weight, X.shape[0], final._matrix_targets)
@@ -118,14 +121,16 @@ class LogisticRegressionCV(ProbabilisticModel):
 
         place = self._choice()
         self.l1_ratio_, self.C_ = float(self.l1_ratios_[place[0]]), float(self.Cs_[place[1]])
+        self.alpha_ = float(self.alphas_[place[1]])
         final.coef_, final.intercept_ = search.means.model_at(place)
-        final.set_params(C=self.C_, l1_ratio=self.l1_ratio_, warm_start=True)
+        strength = {"C": self.C_} if self.alphas is None else {"alpha": self.alpha_}
+        final.set_params(**strength, l1_ratio=self.l1_ratio_, warm_start=True)
         final.fit(X, targets.values if targets.multilabel else targets.classes[targets.values], targets.weights)
         final.set_params(warm_start=False)
         if hasattr(self, "feature_names_in_"):
             final.feature_names_in_ = self.feature_names_in_
         self.best_estimator_ = final
-        for name in ("coef_", "intercept_", "classes_", "multilabel_", "converged_", "history_"):
+        for name in ("coef_", "intercept_", "classes_", "multilabel_", "converged_", "history_", "total_weight_"):
             setattr(self, name, getattr(final, name))
 
     def _warn_of(self, unfinished: set[float]) -> None:
@@ -150,13 +155,22 @@ class LogisticRegressionCV(ProbabilisticModel):
         return tags
 
 
-def _read_Cs(Cs: Any) -> np.ndarray:
-    if isinstance(Cs, Integral) and not isinstance(Cs, bool) and int(Cs) >= 1:
-        return np.logspace(-4, 4, int(Cs))
-    values = _numbers(Cs)
-    if values is None or not (values > 0).all():
-        raise _refusal("Cs", "a count of at least 1, or a list of numbers above 0", Cs)
-    return values
+@np.errstate(divide="ignore")
+def _read_grid(alphas: Any, Cs: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The values of alpha, and of C."""
+    if alphas is not None and Cs is not None:
+        raise ValueError("alphas and Cs each set the penalties to try: give only one, not both.")
+    given = next((value for value in (alphas, Cs) if value is not None), 10)
+    if isinstance(given, Integral) and not isinstance(given, bool) and int(given) >= 1:
+        return np.logspace(4, -4, int(given)), np.logspace(-4, 4, int(given))
+    values = _numbers(given)
+    if alphas is None:
+        if values is None or not (values > 0).all():
+            raise _refusal("Cs", "a count of at least 1, or a list of numbers above 0", Cs)
+        return 1 / values, values
+    if values is None or not ((values >= 0) & (values < np.inf)).all():
+        raise _refusal("alphas", "a count of at least 1, or a list of finite numbers of at least 0", alphas)
+    return values, 1 / values
 
 
 def _read_l1_ratios(l1_ratios: Any) -> np.ndarray:

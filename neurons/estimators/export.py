@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import LabelBinarizer
 
-from .classifiers import Adaline, Perceptron
-from .model import LinearModel
+from . import settings
+
+_TIGHT = {"tol": 1e-8, "max_iter": 10_000}
 
 
-def to_sklearn(model: LinearModel) -> BaseEstimator:
+def to_sklearn(model: Any) -> BaseEstimator:
     model._require_fitted()
     coef, intercept = model._parameters()
     blank = _counterpart(model)
@@ -28,28 +29,37 @@ def to_sklearn(model: LinearModel) -> BaseEstimator:
 
 
 def _counterpart(model: Any) -> Any:
+    """Unfitted, with our objective as far as scikit-learn can state it, and a tolerance that reaches its optimum."""
     shared = {"fit_intercept": model.fit_intercept, "class_weight": model.class_weight}
-    if isinstance(model, Perceptron):
-        return linear_model.Perceptron(**shared)
-    if isinstance(model, Adaline):
-        return linear_model.SGDClassifier(loss="squared_error", **shared)
-    if not hasattr(model, "predict_proba"):
-        raise TypeError(f"scikit-learn has no counterpart of {type(model).__name__}.")
-    if getattr(model, "alpha", None) is not None:  # its C depends on the number of rows, which the model does not keep
-        return linear_model.LogisticRegression(**shared)
-    C, l1_ratio = (model.C_, model.l1_ratio_) if hasattr(model, "C_") else (model.C, model.l1_ratio)
-    if len(model.coef_) == 2 and not model.multilabel_:  # the rows ±w/2 bear all of w's L1 penalty, but half its L2
-        C, l1_ratio = 2 * C / (1 + l1_ratio), 2 * l1_ratio / (1 + l1_ratio)
-    return linear_model.LogisticRegression(C=C, l1_ratio=l1_ratio, solver="saga" if l1_ratio else "lbfgs", **shared)
+    rows = getattr(model, "total_weight_", 1.0)  # which a stream does not have
+    if hasattr(model, "C_"):
+        alpha, l1_ratio = 1 / model.C_, model.l1_ratio_
+    else:
+        alpha, l1_ratio = settings.alpha(model, rows), model.l1_ratio
+    if hasattr(model, "predict_proba"):
+        if len(model.coef_) == 2 and not model.multilabel_:  # rows of ±w/2 bear all of w's L1 penalty, but half its L2
+            alpha, l1_ratio = alpha * (1 + l1_ratio) / 2, 2 * l1_ratio / (1 + l1_ratio)
+        return linear_model.LogisticRegression(alpha=alpha, l1_ratio=l1_ratio, **_TIGHT, **shared)
+    penalty = {"penalty": "elasticnet", "alpha": alpha / rows, "l1_ratio": l1_ratio} if alpha else {"penalty": None}
+    if model._loss_and_outputs(2)[0].mistake_driven:
+        steps = {name: getattr(model, name) for name in ("max_iter", "tol", "shuffle", "random_state")}
+        rate = 1.0 if model.learning_rate in (None, "auto") else model.learning_rate
+        return linear_model.Perceptron(eta0=rate, **steps, **penalty, **shared)
+    if alpha and l1_ratio:
+        return linear_model.SGDClassifier(loss="squared_error", **penalty, **shared)
+    return linear_model.RidgeClassifier(alpha=alpha, **_TIGHT, **shared)
 
 
-def _filled(blank: Any, model: LinearModel, classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> Any:
+def _filled(blank: Any, model: Any, classes: np.ndarray, coef: np.ndarray, intercept: np.ndarray) -> Any:
     twin = clone(blank)
+    if isinstance(twin, linear_model.RidgeClassifier):  # it predicts through a private encoder, which only a fit makes
+        twin.set_params(class_weight=None).fit(np.arange(len(classes))[:, None], classes)
+        twin.set_params(class_weight=blank.class_weight)
     twin.classes_, twin.coef_, twin.intercept_ = classes.copy(), np.array(coef, np.float64, order="C"), intercept.copy()
     return _with_columns(twin, model)
 
 
-def _with_columns(twin: Any, model: LinearModel) -> Any:
+def _with_columns(twin: Any, model: Any) -> Any:
     twin.n_features_in_ = model.n_features_in_
     if hasattr(model, "feature_names_in_"):
         twin.feature_names_in_ = model.feature_names_in_.copy()

@@ -35,7 +35,7 @@ _parameter_values = attrgetter(*settings.NAMES)
 class Neuron(LinearModel):
     """The parameters that all four classifiers share. The manual's API page has the details.
 
-    C, alpha, l1_ratio, penalty_factor : the penalty. `C=np.inf` means none, and `alpha` replaces `C`.
+    C, alpha, weight_decay, l1_ratio, penalty_factor : the penalty. `alpha` is 1 / C.
     fit_intercept, class_weight, warm_start, random_state, n_jobs, verbose : as in scikit-learn.
     solver : "auto" solves exactly, unless a minibatch setting is given; or "sgd" or "adam".
     tol, max_iter : an exact fit ends within the fraction `tol` of the optimum. For minibatches, None runs every epoch.
@@ -52,8 +52,9 @@ class Neuron(LinearModel):
     def __init__(
         self,
         *,
-        C: float = 1.0,
+        C: float | None = None,
         alpha: float | None = None,
+        weight_decay: float | None = None,
         l1_ratio: float = 0.0,
         penalty_factor: Any = None,
         fit_intercept: bool = True,
@@ -78,6 +79,7 @@ class Neuron(LinearModel):
     ) -> None:
         self.C = C
         self.alpha = alpha
+        self.weight_decay = weight_decay
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
         self.fit_intercept = fit_intercept
@@ -136,7 +138,7 @@ class Neuron(LinearModel):
         loss, data = self._describe(X, targets)
         warm = self._adopt(targets, data.outputs)
         validation = self._read_validation(X_val, y_val)
-        exact = loss.curvature and not settings.minibatch_requests(self)
+        exact = settings.is_exact(self)
         try:
             if exact:
                 self._fit_exactly(loss, lambda *task: solve(data, *task), data.total_weight, warm, validation)
@@ -213,6 +215,7 @@ class Neuron(LinearModel):
             )
             solution = solver(problem, threads, Solution(*self._parameters()) if warm else None)
         self.coef_, self.intercept_, self._trainer = solution.coef, solution.intercept, None
+        self.total_weight_ = total_weight
         self.n_iter_, self.converged_ = len(solution.objectives), solution.stop is Stop.CONVERGED
         self._record(loss=solution.losses, objective=solution.objectives, validation_loss=validation_losses)
         warn_unless_converged(solution, problem, stacklevel=5)
@@ -226,7 +229,7 @@ class Neuron(LinearModel):
         elif validation is not None:
             validation.X = laid_out_like(validation.X, data.X)
         l2, l1 = settings.penalties(self, data.total_weight)
-        mean_weight = data.total_weight / data.count
+        self.total_weight_, mean_weight = data.total_weight, data.total_weight / data.count
         if loss.mistake_driven:  # Rosenblatt's rule adds each row times its own weight
             l2, l1 = l2 * mean_weight, l1 * mean_weight
         elif data.weights is not None:
@@ -279,14 +282,14 @@ class Neuron(LinearModel):
 
     def _stream_settings(self) -> Settings:
         values = _parameter_values(self)
-        if self._stream is None or not all(map(is_, values, self._stream[0])):
+        if self._stream is None or not all(map(is_, values, self._stream[0], strict=True)):
             settings.check_parameters(self)
             for name, value in (("early_stopping", True), ("class_weight", "balanced"), ("schedule", "cosine")):
                 if getattr(self, name) == value:
                     raise ValueError(
                         f"partial_fit can't use {name}={value!r}, which needs the whole data set: use fit."
                     )
-            self._stream = values, settings.minibatch_settings(self, *settings.stream_penalties(self, self._default_C))
+            self._stream = values, settings.minibatch_settings(self, *settings.stream_penalties(self))
         return self._stream[1]
 
     def _fresh(self, loss: Loss, outputs: int) -> Trainer:

@@ -16,12 +16,13 @@ from ..fastcore import Settings, Stopping
 
 Rule = tuple[Callable[[Any], bool], str]
 
-_STREAM_ALPHA = 1e-4
-# Any but its default value in one of these asks for minibatch training.
-_MINIBATCH_NAMES = (
-    "solver", "batch_size", "learning_rate", "schedule", "momentum", "average", "init", "shuffle", "early_stopping",
-    "n_iter_no_change",
-)  # fmt: skip
+_STREAM_DECAY = 1e-4
+STRENGTHS = ("C", "alpha", "weight_decay")  # three ways to state one thing
+# Any other value in one of these asks for minibatch training.
+_EXACT_VALUES = {
+    "solver": "auto", "batch_size": None, "learning_rate": None, "schedule": None, "momentum": None, "average": False,
+    "init": "zeros", "shuffle": True, "early_stopping": False, "n_iter_no_change": 5,
+}  # fmt: skip
 
 
 def _real(value: Any) -> bool:
@@ -48,8 +49,9 @@ _FLAG: Rule = (lambda value: isinstance(value, bool | np.bool_), "True or False"
 _COUNT: Rule = (lambda value: _whole(value) and 1 <= value < 1 << 62, "a whole number of at least 1")
 _AMOUNT: Rule = (lambda value: _real(value) and 0 <= value < math.inf, "a finite number of at least 0")
 _RULES: dict[str, Rule] = {
-    "C": (lambda value: _real(value) and value >= 1e-100, "a number above 0 (np.inf for no penalty)"),
+    "C": _optional((lambda value: _real(value) and value >= 1e-100, "a number above 0 (np.inf for no penalty)")),
     "alpha": _optional(_AMOUNT),
+    "weight_decay": _optional(_AMOUNT),
     "l1_ratio": (lambda value: _real(value) and 0 <= value <= 1, "a number from 0 to 1"),
     "fit_intercept": _FLAG,
     "class_weight": _optional(
@@ -101,43 +103,64 @@ def check_parameters(estimator: Any) -> None:
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. Got {value!r}."
             )
+    if len(given := [name for name in STRENGTHS if getattr(estimator, name, None) is not None]) > 1:
+        raise ValueError(f"{' and '.join(given)} each set the penalty's strength: give only one, not both.")
+    if given == ["alpha"] and not is_exact(estimator):
+        raise _ambiguous_alpha(estimator.alpha)
     if getattr(estimator, "validation_fraction", 0.1) != 0.1 and not estimator.early_stopping:
         warnings.warn("validation_fraction has no effect without early_stopping=True.", stacklevel=3)
 
 
-@cache
-def _minibatch_defaults() -> dict[str, Any]:
-    from .neuron import Neuron  # which imports this module
-
-    return {name: _defaults(Neuron)[name] for name in _MINIBATCH_NAMES}
+def _ambiguous_alpha(alpha: float) -> ValueError:
+    return ValueError(
+        f"alpha={alpha} is ambiguous in a minibatch fit, partial_fit or a Perceptron: scikit-learn's "
+        "LogisticRegression means 1 / C by it, and its SGD classes the penalty on the mean loss. "
+        f"For the latter, give weight_decay={alpha}. For the former, give C = 1 / alpha."
+    )
 
 
 def minibatch_requests(estimator: Any) -> list[str]:
     """The parameters that ask for minibatch training."""
-    names = [name for name, default in _minibatch_defaults().items() if getattr(estimator, name) != default]
+    names = [name for name, value in _EXACT_VALUES.items() if getattr(estimator, name) != value]
     return [*names, "tol"] if estimator.tol is None else names
 
 
+def is_exact(estimator: Any) -> bool:
+    """Whether `fit` finds the optimum, as opposed to training by minibatches."""
+    if not hasattr(estimator, "solver"):  # a cross-validation
+        return True
+    return bool(estimator._loss_and_outputs(2)[0].curvature) and not minibatch_requests(estimator)
+
+
+def alpha(estimator: Any, total_weight: float) -> float:
+    """The penalty's coefficient beside the summed loss, however it was given."""
+    if estimator.weight_decay is not None:
+        return float(estimator.weight_decay) * total_weight
+    return 1 / float(estimator.C or estimator._default_C) if estimator.alpha is None else float(estimator.alpha)
+
+
 def penalties(estimator: Any, total_weight: float) -> tuple[float, float]:
-    """The L2 and L1 coefficients."""
-    return split_penalty(
-        1 / estimator.C / total_weight if estimator.alpha is None else estimator.alpha, estimator.l1_ratio
-    )
+    """The L2 and L1 coefficients beside the mean loss."""
+    decay = estimator.weight_decay
+    return split_penalty(alpha(estimator, total_weight) / total_weight if decay is None else decay, estimator.l1_ratio)
 
 
-def split_penalty(alpha: float, l1_ratio: float) -> tuple[float, float]:
-    return float(alpha) * (1 - float(l1_ratio)), float(alpha) * float(l1_ratio)
+def split_penalty(strength: float, l1_ratio: float) -> tuple[float, float]:
+    return float(strength) * (1 - float(l1_ratio)), float(strength) * float(l1_ratio)
 
 
-def stream_penalties(estimator: Any, default_C: float) -> tuple[float, float]:
+def stream_penalties(estimator: Any) -> tuple[float, float]:
     if estimator.alpha is not None:
-        return split_penalty(estimator.alpha, estimator.l1_ratio)
-    if estimator.C not in (default_C, math.inf):
+        raise _ambiguous_alpha(estimator.alpha)
+    if estimator.weight_decay is not None:
+        return split_penalty(estimator.weight_decay, estimator.l1_ratio)
+    C = estimator.C or estimator._default_C
+    if C not in (estimator._default_C, math.inf):
         raise ValueError(
-            f"partial_fit can't use C={estimator.C}: the penalty is 1 / (C × rows), and a stream's length "
-            "is unknown. Set alpha to that value instead."
+            f"partial_fit can't use C={C}: the penalty is 1 / (C × rows), and a stream's length "
+            "is unknown. Set weight_decay to that value instead."
         )
-    return split_penalty(0 if math.isinf(estimator.C) else _STREAM_ALPHA, estimator.l1_ratio)
+    return split_penalty(0 if math.isinf(C) else _STREAM_DECAY, estimator.l1_ratio)
 
 
 def penalty_factor(estimator: Any) -> np.ndarray | None:

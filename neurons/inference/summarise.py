@@ -50,7 +50,8 @@ def _require_plain_likelihood(model: Neuron) -> None:
     settings.check_parameters(model)
     factor = settings.penalty_factor(model)
     if any(settings.penalties(model, 1)) and (factor is None or factor.any()):
-        setting, remedy = (f"C={model.C}", "C=np.inf") if model.alpha is None else (f"alpha={model.alpha}", "alpha=0")
+        name = next((name for name in settings.STRENGTHS if getattr(model, name) is not None), "C")
+        setting, remedy = f"{name}={getattr(model, name) or 1.0}", "C=np.inf" if name == "C" else f"{name}=0"
         raise InputError(
             f"There are no valid standard errors for a penalised fit ({setting}): the penalty biases the estimates "
             f"towards 0. Fit with {remedy}."

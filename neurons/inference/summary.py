@@ -52,7 +52,7 @@ class Summary:
         header = ["term", "estimate", "std error", "z", "p value", f"[{tail:g}%", f"{100 - tail:g}%]", "odds ratio"]
         figures = [self.estimate, self.std_error, self.z, self.p_value, *np.moveaxis(self.conf_int, -1, 0)]
         by_class = np.stack([*figures, self.odds_ratio], axis=-1).reshape(len(self.terms), -1, 7).swapaxes(0, 1)
-        tables = [[header, *map(_cells, self.terms, rows)] for rows in by_class]
+        tables = [[header, *map(_cells, self.terms, rows, strict=True)] for rows in by_class]
         widths = np.max([[len(cell) for cell in row] for table in tables for row in table], axis=0)
         lines = [
             f"{self.observations:,.10g} observations, log likelihood {self.log_likelihood:,.3f}, "
@@ -61,7 +61,9 @@ class Summary:
         reference, *others = self.classes.tolist()
         for label, table in zip(others, tables, strict=True):
             lines += ["", f"Log odds of {label!r} against {reference!r}"]
-            lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table]
+            lines += [
+                "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]) for row in table
+            ]
         return "\n".join(lines)
 
 

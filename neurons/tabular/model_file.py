@@ -34,7 +34,9 @@ _FITTED = (
     "n_iter_",
     "converged_",
     "C_",
+    "alpha_",
     "l1_ratio_",
+    "total_weight_",
 )
 _RECORDS = {record.__name__: record for record in (Model, Encoding, Numbers, Categories, Indexed, Text)}
 _PARTS = {"table": (Numbers, Categories, Text), "array": (Numbers,), "svmlight": (Indexed,)}

@@ -21,7 +21,7 @@ def excess(model, X, y, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
     outputs = len(model.coef_)
     loss = reference.adaline if isinstance(model, Adaline) else reference.softmax if outputs > 1 else reference.logistic
-    Y, alpha = np.eye(y.max() + 1)[y][:, -outputs:], 1 / (model.C * weights.sum())
+    Y, alpha = np.eye(y.max() + 1)[y][:, -outputs:], 1 / ((model.C or 1) * weights.sum())
     l2, l1 = alpha * (1 - model.l1_ratio), alpha * model.l1_ratio
     centre = X.mean(axis=0) * model.fit_intercept
     X, b = X - centre, model.intercept_ + model.coef_ @ centre

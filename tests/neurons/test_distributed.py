@@ -68,7 +68,7 @@ def forbid_computing(*arguments, **keywords):
         {},
         {"C": np.inf},
         {"C": 0.1, "l1_ratio": 1},
-        {"alpha": 0.01, "l1_ratio": 0.5, "fit_intercept": False},
+        {"weight_decay": 0.01, "l1_ratio": 0.5, "fit_intercept": False},
         {"C": 0.05, "penalty_factor": [0, 1, 2, 1, 1, 5], "class_weight": "balanced"},
         {"class_weight": {1: 7.0}},
     ],

@@ -112,7 +112,7 @@ def test_three_warm_fits_equal_one(settings):
 
 
 def test_partial_fit_is_an_epoch_of_fit():
-    stream = SoftmaxRegression(**STEADY, alpha=0.01, shuffle=False, batch_size=30)
+    stream = SoftmaxRegression(**STEADY, weight_decay=0.01, shuffle=False, batch_size=30)
     for start in range(0, 150, 30):  # some lack a class
         layout = sparse.csr_array if start == 60 else np.asarray
         stream.partial_fit(layout(X[start : start + 30]), y[start : start + 30], classes=[2, 1, 0])
@@ -389,7 +389,7 @@ def test_the_automatic_rate_follows_a_stream(change):
     elif change == "heavier rows":
         weights = np.full(150, 50.0)
     elif change == "a stronger penalty":
-        model.set_params(alpha=100.0)
+        model.set_params(weight_decay=100.0)
     else:
         with pytest.raises(ValueError, match="diverged"):
             model.partial_fit(data * 1e200, y)

@@ -56,20 +56,40 @@ def test_multilabel(labels):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("kind", [LogisticRegression, SoftmaxRegression])
-@pytest.mark.parametrize("l1_ratio", [0, 0.5])
-def test_refitting_the_twin_gives_the_same_model(kind, classes, l1_ratio):
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(
+            kind(**strength, l1_ratio=l1_ratio)
+            for kind in (LogisticRegression, SoftmaxRegression)
+            for strength in ({"C": 0.05}, {"alpha": 7}, {"weight_decay": 0.02})
+            for l1_ratio in (0, 0.5)
+        ),
+        LogisticRegression(alpha=0, fit_intercept=False),
+        LogisticRegressionCV(alphas=[3, 30]),
+        Adaline(),
+        Adaline(weight_decay=0.3),
+    ],
+    ids=repr,
+)
+def test_refitting_the_twin_gives_the_same_model(model, classes):
     X, y = problem(classes)
-    twin = kind(C=0.05, l1_ratio=l1_ratio, class_weight="balanced").fit(X, y).to_sklearn()
-    np.testing.assert_allclose(
-        clone(twin).set_params(tol=1e-10, max_iter=5000, random_state=0).fit(X, y).coef_, twin.coef_, atol=1e-5
-    )
+    weights = np.linspace(1, 3, len(y))
+    twin = clone(model).set_params(class_weight={0: 2.0}).fit(X, y, weights).to_sklearn()
+    refitted = clone(twin).fit(X, y, weights)
+    np.testing.assert_allclose(refitted.decision_function(X), twin.decision_function(X), atol=1e-4)
+
+
+def test_refitting_a_perceptrons_twin_gives_the_same_model():
+    X, y = problem(3)
+    twin = Perceptron(learning_rate=0.5, shuffle=False, tol=None, max_iter=3).fit(X, y).to_sklearn()
+    np.testing.assert_allclose(clone(twin).fit(X, y).coef_, twin.coef_)
 
 
 def test_a_search_passes_on_its_choice_even_without_its_records():
     search = LogisticRegressionCV(Cs=[0.3], l1_ratios=[1]).fit(*problem(2))
     del search.best_estimator_, search.coef_path_  # as when loaded from a model file
-    assert (search.to_sklearn().C, search.to_sklearn().l1_ratio) == (0.3, 1)
+    assert (search.to_sklearn().alpha, search.to_sklearn().l1_ratio) == (1 / 0.3, 1)
     with pytest.raises(ValueError, match="does not keep the path"):
         search.plot_path()
 

@@ -174,7 +174,7 @@ def test_collinear_columns_are_named(layout, column, message):
     ("settings", "options", "message"),
     [
         ({"C": 1.0}, {}, r"penalised fit \(C=1.0\)"),
-        ({"alpha": 0.1}, {}, r"penalised fit \(alpha=0.1\)"),
+        ({"C": None, "alpha": 0.1}, {}, r"penalised fit \(alpha=0.1\)"),
         ({"class_weight": "balanced"}, {}, "class_weight"),
         ({}, {"confidence": 95}, "confidence must"),
         ({}, {"robust": "HC3"}, "robust must"),

@@ -46,18 +46,22 @@ def test_an_averaged_model_goes_on_from_weights_edited_in_place(method, handed_o
 @pytest.mark.parametrize("earlier", [{"solver": "sgd"}, {"momentum": 0.9}])
 def test_adam_starts_afresh_after_another_rule(earlier):
     X, y = make(200)
-    model = LogisticRegression(learning_rate=0.01, warm_start=True, max_iter=20, tol=None, **earlier).fit(X, y)
+    model = LogisticRegression(
+        learning_rate=0.01, warm_start=True, max_iter=20, tol=None, shuffle=False, **earlier
+    ).fit(X, y)
     before = model.coef_.copy()
     model.set_params(solver="adam", momentum=None, batch_size=200, max_iter=1).fit(X, y)
     np.testing.assert_allclose(np.abs(model.coef_ - before), 0.01, rtol=1e-4)  # Adam's first step is the rate
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-@pytest.mark.parametrize("alpha", [0.0, 1e-4, 30.0])
+@pytest.mark.parametrize("weight_decay", [0.0, 1e-4, 30.0])
 @pytest.mark.parametrize("rows", [1, 200])
-def test_a_failed_sparse_piece_leaves_the_model_as_it_was(rows, alpha, classes):
+def test_a_failed_sparse_piece_leaves_the_model_as_it_was(rows, weight_decay, classes):
     X, y = sparse.random_array((200, 20_000), density=2e-4, rng=0, format="csr", dtype="f"), np.arange(200) % classes
-    model = Adaline(learning_rate=0.03, alpha=alpha, l1_ratio=0.01).partial_fit(X, y, classes=range(classes))
+    model = Adaline(learning_rate=0.03, weight_decay=weight_decay, l1_ratio=0.01).partial_fit(
+        X, y, classes=range(classes)
+    )
     before = model.coef_.copy(), model.intercept_.copy()
     weights = np.append(np.ones(rows - 1), 1e30)
     with pytest.raises(ValueError, match="learning_rate"):
@@ -75,7 +79,7 @@ def test_a_long_stream_notices_rows_that_grow():
 
 def test_idle_weights_never_fade_into_subnormal_numbers():
     X = sparse.eye_array(2, format="csr", dtype="f")
-    model = LogisticRegression(learning_rate=1.0, alpha=0.4).partial_fit(X, [0, 1], classes=[0, 1])
+    model = LogisticRegression(learning_rate=1.0, weight_decay=0.4).partial_fit(X, [0, 1], classes=[0, 1])
     for _ in range(175):
         model.partial_fit(X[[1]], [1])
     assert model.coef_[0, 0] == 0

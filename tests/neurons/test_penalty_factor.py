@@ -60,7 +60,7 @@ def test_a_wide_elastic_net_meets_its_optimality_conditions(layout):
 @pytest.mark.parametrize("kind", [LogisticRegression, Adaline])
 def test_minibatch_training_reaches_the_same_optimum(layout, kind):
     X, y, factor = problem((150, 10))
-    shared = {"alpha": 0.05, "l1_ratio": 0.5, "penalty_factor": factor}
+    shared = {"weight_decay": 0.05, "l1_ratio": 0.5, "penalty_factor": factor}
     descent = kind(**shared, batch_size=150, learning_rate=0.3, tol=None, max_iter=2000).fit(layout(X), y)
     np.testing.assert_allclose(descent.coef_, kind(**shared).fit(X, y).coef_, atol=1e-6)
 

@@ -29,7 +29,9 @@ def test_a_minibatch_fit_equals_the_reference(seed):
     layout = pick(np.asarray, np.asfortranarray, pd.DataFrame, sparse.csr_array, sparse.csc_array, sparse.coo_array)
     given = layout(X.astype(pick("float64", "float32", "int64", "int8")))
 
-    model = estimator(alpha=alpha, l1_ratio=l1_ratio, momentum=momentum, average=average, fit_intercept=fit_intercept)
+    model = estimator(
+        weight_decay=alpha, l1_ratio=l1_ratio, momentum=momentum, average=average, fit_intercept=fit_intercept
+    )
     model.set_params(batch_size=batch_size, learning_rate=0.002, shuffle=False, max_iter=2, tol=None)
     steps = 2 * [(np.arange(rows)[at : at + batch_size], 0.002) for at in range(0, rows, batch_size)]
     coef, intercept = reference.train(

@@ -31,7 +31,7 @@ class Spread:
     def __len__(self) -> int:
         return len(self._items)
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> "Spread":
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Spread:
         """Lazily, `function(item, *arguments)`."""
         shared = dict(self._shared)
         if len(self) * sizeof(arguments) > _INLINE_BYTES:
@@ -41,7 +41,7 @@ class Spread:
         items = [Task(None, function, item, *arguments) for item in self._items]
         return Spread(items, self._sources, self._n_jobs, shared)
 
-    def persist(self) -> "Spread":
+    def persist(self) -> Spread:
         """Keeps the values where they are computed. A cluster remembers how, and remakes those that a worker loses."""
         name, tasks = self._tasks("partition")
         return Spread(list(self._run(name, tasks, list(tasks), sync=False)), (), self._n_jobs)

@@ -45,7 +45,7 @@ class _Packed:
     triangular: bool
 
     @classmethod
-    def of(cls, sums: Evaluation) -> "_Packed":
+    def of(cls, sums: Evaluation) -> _Packed:
         if sums.curvature is None or sums.curvature.ndim < 3:
             return cls(list(sums), False)
         upper = _upper(sums.curvature.shape[1])

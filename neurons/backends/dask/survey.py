@@ -24,7 +24,7 @@ class Survey:
     moments: Moments
 
     @classmethod
-    def of(cls, batch: Batch) -> "Survey":
+    def of(cls, batch: Batch) -> Survey:
         """`batch.y` holds `Targets`, numbered among the batch's own classes."""
         targets: Targets = batch.y
         local = LocalSums(examples_of(batch, len(targets.classes)), 1)
@@ -43,7 +43,7 @@ class Survey:
         )
 
     @np.errstate(all="ignore")  # the solver reports moments that are not finite
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: Survey) -> Survey:
         classes, numbers = find_classes(np.concatenate([self.classes, other.classes]))
         return Survey(
             classes,
