@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := pyproject.toml setup.py $(wildcard fastcore/*.pyx fastcore/*.pxi fastcore/*/*.pxi)
+SOURCES := pyproject.toml setup.py $(wildcard fastcore/*.pyx fastcore/*/*.pyx fastcore/*/*.pxd)
 
 .PHONY: demo test lint clean
 
@@ -16,7 +16,7 @@ lint: .venv/installed .venv/extra-lint
 	$(BIN)/mypy
 
 clean:
-	rm -rf .venv build dist *.egg-info fastcore/*.so
+	rm -rf .venv build dist *.egg-info fastcore/*.so fastcore/*/*.so
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -4,7 +4,7 @@ if __name__ == "fastcore":
     raise ImportError("This folder is installed as `neurons.fastcore`: import it by that name.")
 
 from .columns import Moments
-from .data import Data, NotFiniteError, csr_around, rank_table, sum_by_class
+from .dataset import Dataset, NotFiniteError, csr_around, rank_table, sum_by_class
 from .exact.coarse import coarse_problem, coarse_stride, thinned
 from .exact.degeneracy import CollinearError, DegenerateError, SeparableError
 from .exact.information import maximum_likelihood
@@ -12,10 +12,14 @@ from .exact.path import Path
 from .exact.problem import Problem, Solution, Stop
 from .exact.solve import solve, solve_sums
 from .exact.sums import Evaluation, Frame, LocalSums, Request
+from .loops.prediction import Answer
+from .loops.selection import look_up_indices, mark_indices
 from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
 from .minibatch.settings import Settings, Stopping
 from .minibatch.trainer import Trainer
-from .native import PLAIN_TYPES, Answer, Table, is_sound, look_up_indices, mark_indices
 from .prediction import mean_loss, predict, require_finite, weighty
+from .runtime.blas import serial_blas
+from .runtime.buffers import PLAIN_TYPES
+from .runtime.matrix import is_sound
+from .runtime.table import Table
 from .svmlight import parse_svmlight, whole_lines
-from .threads import serial_blas

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data import Data, csr_around, spread_out
-from .native import summarise_columns, tally_columns
-from .plan import plan_for
+from .dataset import Dataset, compacted, occupied_columns, spread_out
+from .kernels.plan import plan_for
+from .loops.columns import summarise_columns, tally_columns
 
 
 class Moments(NamedTuple):
@@ -20,7 +20,7 @@ class Moments(NamedTuple):
     def square(self) -> np.ndarray:
         return self.variance + self.mean * self.mean
 
-    def merge(self, other: "Moments", share: float) -> "Moments":
+    def merge(self, other: Moments, share: float) -> Moments:
         """The moments of both sets of rows together, of which `other` describes the fraction `share`."""
         if share in (0, 1):
             return other if share else self
@@ -33,7 +33,7 @@ class Moments(NamedTuple):
         return Moments(self.mean + share * step, variance, density, typical, reach)
 
 
-def sample_of(data: Data, rows: int) -> Data:
+def sample_of(data: Dataset, rows: int) -> Dataset:
     """At least this many examples, or all."""
     return data if data.count < 2 * rows else data.subset(spread_out(data.count, data.count // rows))
 
@@ -45,12 +45,12 @@ class ColumnTally:
         self._table = np.zeros((features, 6))
         self.rows = 0
 
-    def add(self, data: Data, sample: int) -> "ColumnTally":
+    def add(self, data: Dataset, sample: int) -> ColumnTally:
         """Counts at least `sample` rows, or all."""
         data = sample_of(data, sample)
         # In the order that the kernel wants, and a copy if joblib has mapped it read-only.
         self._table = np.require(self._table, requirements=["C" if data.sparse else "F", "W"])
-        tally_columns(self._table, data, plan_for(data.X, 1).tally)
+        tally_columns(self._table if data.sparse else self._table.T, data, plan_for(data.X, 1).tally)
         self.rows += data.count
         return self
 
@@ -63,13 +63,15 @@ class ColumnTally:
         return columns, Moments(*summarise_columns(self._table, self.rows, columns))
 
 
-def present_moments(data: Data, sample: int) -> tuple[np.ndarray, Moments]:
+def present_moments(data: Dataset, sample: int) -> tuple[np.ndarray, Moments]:
     """`ColumnTally.present` for a sample. Among hashed features, it spares a table that would be nearly all idle."""
     data = sample_of(data, sample)
     if data.sparse and 4 * data.count * data.row_entries < data.X.shape[1]:
         X = data.X if data.rows is None else data.X[data.rows]
-        columns, places = np.unique(X.indices[: X.nnz], return_inverse=True)
-        X = csr_around(X.data, places.astype(X.indptr.dtype), X.indptr, len(columns))
-        found, moments = ColumnTally(len(columns)).add(Data(X, data.targets, data.outputs), data.count).present()
-        return columns[found].astype(np.int64), moments
+        columns = occupied_columns(X)
+        X = compacted(X, columns)
+        found, moments = (
+            ColumnTally(len(columns)).add(Dataset(X, data.own_targets(), data.outputs), data.count).present()
+        )
+        return columns[found], moments
     return ColumnTally(data.X.shape[1]).add(data, data.count).present()

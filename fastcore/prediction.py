@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .compiler import host, kernel
-from .data import Data, NotFiniteError
+from .dataset import Dataset, NotFiniteError
+from .kernels.plan import plan_for
+from .loops.passes import LossGradient
+from .loops.prediction import Answer, predict_into, sum_columns
 from .losses import Loss
-from .native import Answer, Sweep, Table, is_finite, largest_size, predict_into, sum_columns
-from .plan import Plan, plan_for
+from .runtime.buffers import is_finite, largest_size
+from .runtime.table import Table
 
 _LARGE_INTERCEPT = 100.0  # it cancels terms as large, which would leave a float32 score with few digits
 _LONG_COLUMN = 64  # rows: shorter columns are transposed first
@@ -51,18 +53,12 @@ def predict(
     for precise in (_needs_float64(X, intercept), True):  # float64 may hold what overflows float32
         plan = plan_for(like, outputs, precise=precise, one_row=count < 4)
         product = plan.forward if like is X or not X.by_columns else replace(plan, features=_LONG_COLUMN).backward
-        link = 0 if loss is None else _link(plan, loss, answer)
+        link = 0 if loss is None else plan.link(loss.coupled, answer == Answer.LOG_PROBABILITIES)
         if predict_into(out, X, rows, plan, coef, intercept, answer, product, link, threads):
             if answer == Answer.SCORES and plan.width > out.itemsize and not is_finite(out):
                 break
             return out
     raise NotFiniteError
-
-
-def _link(plan: Plan, loss: Loss, answer: Answer) -> int:
-    link = "sigmoids" if not loss.coupled else "pair" if plan.outputs == 1 else "softmax"
-    lanes = 1 if plan.one_row else min(2 * host().vector_bytes // plan.width, 16)
-    return kernel("answers.probabilities", plan.dtype, lanes, link, answer == Answer.LOG_PROBABILITIES)
 
 
 def _csc_products(X: Any, coef: np.ndarray, threads: Callable[[], int]) -> np.ndarray:
@@ -78,11 +74,13 @@ def _csc_products(X: Any, coef: np.ndarray, threads: Callable[[], int]) -> np.nd
     return plan.views(parts[0])[0].T
 
 
-def mean_loss(data: Data, loss: Loss, coef: np.ndarray, intercept: np.ndarray, threads: int) -> float:
+def mean_loss(data: Dataset, loss: Loss, coef: np.ndarray, intercept: np.ndarray, threads: int) -> float:
     """The weighted mean of the rows' losses."""
     plan = plan_for(data.X, data.outputs, precise=_needs_float64(data.X, intercept))
     weights = plan.laid_out(coef, intercept)
-    total = Sweep(data, plan, plan.loss(loss.name, soft=data.soft), threads, differentiate=False).total_loss(weights)
+    total = LossGradient(data, plan, plan.loss(loss.name, soft=data.soft), threads, differentiate=False).total_loss(
+        weights
+    )
     if not np.isfinite(total):
         raise NotFiniteError
     return total / data.total_weight
@@ -97,7 +95,7 @@ def require_finite(X: Any, rows: np.ndarray | None = None) -> None:
         raise NotFiniteError
 
 
-def weighty(data: Data) -> Data:
+def weighty(data: Dataset) -> Dataset:
     """The rows that have any weight. No pass will meet the others, so they are checked here."""
     if data.weights is None or data.weights.all():
         return data
@@ -111,6 +109,8 @@ def _needs_float64(X: Any, intercept: np.ndarray) -> bool:
 
 class _OwnColumns:
     """A few CSR rows with a column for each entry, so that only their weights need laying out."""
+
+    format = "csr"
 
     def __init__(self, X: Any) -> None:
         self.data, self.indptr, self.dtype = X.data, X.indptr, X.dtype

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..native import Form
+from ..loops.curvature import Form
 from .curvature import Curvature
 from .objective import Objective
 from .sums import Request, matrix_count

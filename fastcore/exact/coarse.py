@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..columns import ColumnTally
-from ..data import Data, spread_out
+from ..dataset import Dataset, spread_out
 from .newton import minimise
 from .problem import Problem, Solution
 from .sums import LocalSums, Sums
@@ -33,7 +33,7 @@ def coarse_stride(sums: Sums, problem: Problem) -> int | None:
     return None if problem.loss.quadratic or stride < _LEAST_STRIDE else stride
 
 
-def thinned(data: Data, stride: int) -> Data:
+def thinned(data: Dataset, stride: int) -> Dataset:
     """One row in `stride`, weighted to stand for the others, and all rows of rare classes."""
     run = data.run_length
     picked = (run * spread_out(data.count // run, stride)[:, None] + np.arange(run)).ravel()

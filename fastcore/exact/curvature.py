@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data import NotFiniteError
-from ..native import Cholesky, Form, assemble_softmax, gather_blocks
+from ..dataset import NotFiniteError
+from ..loops.cholesky import Cholesky, assemble_softmax
+from ..loops.curvature import Form
+from ..loops.lasso import gather_blocks
 from .objective import Objective, Point
 from .sums import Request
 
@@ -51,7 +53,7 @@ class Curvature:
             self._extra = self._extra + objective.sums.total_weight * _restraint(objective, point)
         self._factorise()
 
-    def heir(self, value: float) -> "Curvature":
+    def heir(self, value: float) -> Curvature:
         """As a stand-in for the next problem on a path, whose objective starts at `value`."""
         heir = copy.copy(self)
         heir.inherited, heir.whole, heir.value = True, False, value

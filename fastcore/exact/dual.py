@@ -13,9 +13,11 @@ import math
 import numpy as np
 from scipy.special import entr
 
-from ..data import NotFiniteError
-from ..native import Answer, DualEpochs, Sweep, predict_into
-from ..plan import plan_for
+from ..dataset import NotFiniteError
+from ..kernels.plan import plan_for
+from ..loops.dual import DualEpochs
+from ..loops.passes import LossGradient
+from ..loops.prediction import Answer, predict_into
 from .objective import blank_intercepts
 from .problem import Problem, Solution, Stop
 from .stopping import is_balanced
@@ -95,7 +97,7 @@ class _State:
             self.anchor += blank_intercepts(problem.loss, sums.class_totals / data.total_weight)
         self.stiffness = self._centre_norm + self.constant
         loss = self.plan.loss(problem.loss.name, soft=data.soft)
-        self._sweep = Sweep(data, self.plan, loss, sums.threads, differentiate=False)
+        self._sweep = LossGradient(data, self.plan, loss, sums.threads, differentiate=False)
 
     def _row_products(self, vector: np.ndarray, *, squared: bool = False) -> np.ndarray:
         data, threads, out = self._sums.data, self._sums.threads, np.empty(self._sums.count)

@@ -9,11 +9,13 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.special import softmax
 
-from ..data import Data, NotFiniteError
+from ..dataset import Dataset, NotFiniteError
+from ..loops.cholesky import assemble_softmax
+from ..loops.curvature import Form
+from ..loops.prediction import Answer
 from ..losses import Loss
-from ..native import Answer, Form, assemble_softmax
 from ..prediction import predict, weighty
-from ..threads import serial_blas
+from ..runtime.blas import serial_blas
 from .degeneracy import CollinearError, explain_flatness, require_independent, separation_along
 from .objective import Objective
 from .problem import Problem, Solution, Stop
@@ -41,7 +43,7 @@ class _Point(NamedTuple):
 
 
 def maximum_likelihood(
-    data: Data, loss: Loss, fit_intercept: bool, start: Solution, threads: int, *, robust: bool
+    data: Dataset, loss: Loss, fit_intercept: bool, start: Solution, threads: int, *, robust: bool
 ) -> Estimate:
     """A row's weight counts its repeats. Raises a `DegenerateError` where there is no unique, finite estimate."""
     data = weighty(data)
@@ -57,7 +59,7 @@ def maximum_likelihood(
         return Estimate(likelihood.uncentred(point.contrasts), likelihood.uncentred_covariance(covariance), -point.loss)
 
 
-def _settle(likelihood: "_Likelihood", contrasts: np.ndarray) -> _Point:
+def _settle(likelihood: _Likelihood, contrasts: np.ndarray) -> _Point:
     """Takes whole Newton steps from near the maximum, until no score moves.
 
     That also proves that the maximum exists. The probabilities, extrapolated linearly along a Newton step, solve the
@@ -80,7 +82,7 @@ def _settle(likelihood: "_Likelihood", contrasts: np.ndarray) -> _Point:
     return point
 
 
-def _search(likelihood: "_Likelihood", problem: Problem, start: Solution, threads: int) -> _Point:
+def _search(likelihood: _Likelihood, problem: Problem, start: Solution, threads: int) -> _Point:
     """For a start that is too far for whole steps, or has no maximum to go to: finds the maximum, or the reason."""
     data, gram = likelihood.data, likelihood.gram()
     likelihood.require_independent(gram)
@@ -97,7 +99,7 @@ def _search(likelihood: "_Likelihood", problem: Problem, start: Solution, thread
 class _Likelihood:
     """Sums over rows, in the solvers' coordinates: centred columns, and then the intercept."""
 
-    def __init__(self, data: Data, problem: Problem, threads: int) -> None:
+    def __init__(self, data: Dataset, problem: Problem, threads: int) -> None:
         self.data, self._threads, self._loss = data, threads, problem.loss
         self._sums = LocalSums(data, threads)
         self._objective = Objective(self._sums, problem, precise=True)
@@ -181,7 +183,7 @@ def _symmetric(upper: np.ndarray) -> np.ndarray:
     return upper + np.triu(upper, 1).T
 
 
-def _observations(data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _observations(data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row of X, class and weight of each. A row of shares stands for one observation of each class in it."""
     rows = np.arange(data.count) if data.rows is None else data.rows
     targets, weights = data.own_targets(), np.ones(data.count) if data.weights is None else data.weights

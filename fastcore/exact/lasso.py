@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..native import Lasso
+from ..loops.lasso import Lasso
 from .curvature import Curvature, solve_diagonal
 from .objective import Point
 from .secants import Secants

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..columns import Moments
-from ..data import csr_around, rank_table
-from ..native import look_up_indices, mark_indices, select_columns
+from ..dataset import compacted, csr_around, occupied_columns
+from ..loops.selection import select_columns
 from .problem import Problem, Solution
 from .sums import LocalSums, Method
 
@@ -16,14 +16,10 @@ def solve_occupied(method: Method, sums: LocalSums, problem: Problem, start: Sol
     X = sums.data.X
     if X.nnz > _ENTRIES_PER_WEIGHT * sums.outputs * sums.features or sums.data.run_length > 1:
         return method(sums, problem, start)
-    indices, met = X.indices[: X.nnz], np.zeros(sums.features, bool)
-    mark_indices(indices, met.view(np.uint8))
-    occupied = np.flatnonzero(met)
+    occupied = occupied_columns(X)
     if not 0 < 2 * len(occupied) < sums.features:
         return method(sums, problem, start)
-    places = np.empty_like(indices)
-    look_up_indices(indices, rank_table(occupied), places)
-    part = sums.over(csr_around(X.data, places, X.indptr, len(occupied)))
+    part = sums.over(compacted(X, occupied))
     return solve_on(occupied, sums.features, method, part, problem, start)
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data import NotFiniteError
-from ..native import Form, is_finite
+from ..dataset import NotFiniteError
+from ..loops.curvature import Form
+from ..runtime.buffers import is_finite
 from .budget import Budget
 from .curvature import Curvature, TooCoarseError
 from .lasso import proximal_step
@@ -186,7 +187,7 @@ class _Descent:
                 if not (math.isfinite(summed[0].value) and is_finite(summed[0].gradient)):
                     raise NotFiniteError
                 return summed[0], Curvature(self.objective, *summed)
-            except (TooCoarseError, NotFiniteError):
+            except TooCoarseError, NotFiniteError:
                 if not self.objective.refine():
                     raise
                 summed = None

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data import NotFiniteError
+from ..dataset import NotFiniteError
+from ..loops.curvature import add_penalty
 from ..losses import Loss
-from ..native import add_penalty
 from .problem import Problem
 from .sums import Evaluation, Frame, Request, Sums
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from ..data import Data
-from ..threads import serial_blas
+from ..dataset import Dataset
+from ..runtime.blas import serial_blas
 from .problem import Problem, Solution
 from .solve import solve
 
@@ -16,7 +16,7 @@ _dot = partial(np.einsum, "ij,ij")  # `vdot` would copy weights that lie by feat
 class Path:
     """The problems must differ only in the strength of their penalty, and in when they stop."""
 
-    def __init__(self, data: Data, threads: int) -> None:
+    def __init__(self, data: Dataset, threads: int) -> None:
         self._data, self._threads = data, threads
         self._trail: list[tuple[Problem, Solution]] = []
 

@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     rough: bool = False  # the answer is only a start for another fit, so a guess at its gap will do
     imbalance: float = 0.005  # allowed in each class's predicted total: half of the 1% that we promise
 
-    def after(self, earlier: "Solution") -> "Problem":
+    def after(self, earlier: Solution) -> Problem:
         """What is left once an earlier stage has used some iterations."""
         done, progress = len(earlier.objectives), self.progress
         return self._replace(
@@ -59,7 +59,7 @@ class Solution:
     losses: list[float] = field(default_factory=list)  # the same without the penalty
     hint: Any = None  # what the solver learnt that speeds up a nearby problem on the same data
 
-    def after(self, earlier: "Solution") -> "Solution":
+    def after(self, earlier: Solution) -> Solution:
         """Puts an earlier stage's history before its own."""
         self.objectives[:0], self.losses[:0] = earlier.objectives, earlier.losses
         return self

@@ -10,7 +10,7 @@ from operator import iadd
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from ..data import Data, NotFiniteError
+from ..dataset import Dataset, NotFiniteError
 from .newton import minimise
 from .problem import Problem, Solution, Stop
 from .sums import LocalSums
@@ -60,7 +60,7 @@ def _minimise_reduced(sums: LocalSums, problem: Problem, start: Solution | None)
     observe = problem.observe
     problem = problem._replace(observe=observe and (lambda *model: observe(*widen(*model))))
     reduced = LocalSums(
-        Data(L.astype(data.X.dtype, copy=False), data.own_targets(), data.outputs, data.weights), sums.threads
+        Dataset(L.astype(data.X.dtype, copy=False), data.own_targets(), data.outputs, data.weights), sums.threads
     )
     solution = minimise(reduced, problem, start)
     (solution.coef, solution.intercept), solution.hint = widen(solution.coef, solution.intercept), None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..native import Form
+from ..loops.curvature import Form
 from .curvature import Curvature
 
 _BYTES = 256 << 20
@@ -64,7 +64,7 @@ class Secants:
         assert self._steps is not None
         return self._steps[:used], self._changes[:used], (np.arange(used) - self._newest - 1) % used
 
-    def moved(self, columns: np.ndarray, new_columns: np.ndarray) -> "Secants":
+    def moved(self, columns: np.ndarray, new_columns: np.ndarray) -> Secants:
         """The same pairs for a problem on other columns of X. Those that lean on a column that leaves are lost."""
         outputs, intercepts = self._shape[0], self._shape[1] - len(columns)
         moved = Secants((outputs, len(new_columns) + intercepts), self._room)

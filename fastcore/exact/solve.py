@@ -5,9 +5,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..data import Data
+from ..dataset import Dataset
 from ..prediction import weighty
-from ..threads import serial_blas
+from ..runtime.blas import serial_blas
 from .coarse import minimise_from_sample
 from .dual import ascend
 from .narrowing import solve_occupied
@@ -34,7 +34,7 @@ _FINEST_DUAL_TOLERANCE = 1e-6
 _MOST_KERNEL_ROWS = 4096
 
 
-def solve(data: Data, problem: Problem, threads: int, start: Solution | None = None) -> Solution:
+def solve(data: Dataset, problem: Problem, threads: int, start: Solution | None = None) -> Solution:
     """The minimiser for data in memory or in a memory map, starting from an earlier solution if one is given."""
     _retain_freed_blocks()
     data = weighty(data)
@@ -42,7 +42,7 @@ def solve(data: Data, problem: Problem, threads: int, start: Solution | None = N
     size = data.outputs * (min(features, data.count) + 1 if _is_ridge(problem) else features + 1)
     small = size**2 * (data.count + size / 3) <= _SMALL_WORK and data.count <= _SMALL_ROWS
     if data.sparse and rows * features <= (8 if small else 1) * _TINY_ENTRIES:  # both layouts then give one model
-        data = Data(data.X.toarray(), data.targets, data.outputs, data.weights, data.rows)
+        data = Dataset(data.X.toarray(), data.targets, data.outputs, data.weights, data.rows)
     sums = LocalSums(data, threads)
     limit = nullcontext() if data.outputs * (features + 1) < _UNTHREADED else serial_blas()
     with limit, np.errstate(all="ignore"):
@@ -87,7 +87,7 @@ def _is_ridge(problem: Problem) -> bool:
     return problem.l2 > 0 and not problem.l1 and problem.factor is None
 
 
-def _suits_dual(data: Data, problem: Problem) -> bool:
+def _suits_dual(data: Dataset, problem: Problem) -> bool:
     if not (data.sparse and data.X.shape[1] > _NARROW and _is_ridge(problem)):
         return False
     values = data.X.data[:: data.X.nnz // 4096 | 1].astype(float)

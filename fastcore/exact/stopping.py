@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..native import Form
+from ..loops.curvature import Form
 from .curvature import Curvature
 from .objective import Objective, Point
 from .problem import Problem, Stop

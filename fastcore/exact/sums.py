@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..columns import ColumnTally, Moments
-from ..data import Data
+from ..dataset import Dataset
+from ..kernels.plan import plan_for
+from ..loops.curvature import Form, LossCurvature
 from ..losses import Loss
-from ..native import CurvedSweep, Form
-from ..plan import plan_for
 from .problem import Problem, Solution
 
 _TALLY_ENTRIES = 1 << 16
@@ -28,7 +28,7 @@ class Frame(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Which curvature to sum as well. See `loops/curvature.pxi`."""
+    """Which curvature to sum as well. See `loops/curvature.pyx`."""
 
     form: Form = Form.NONE
     reach: np.ndarray | None = None  # outputs × (features + 1): sets each row's chance of being drawn. None takes all.
@@ -70,7 +70,7 @@ class LocalSums:
 
     latency = 6e6
 
-    def __init__(self, data: Data, threads: int) -> None:
+    def __init__(self, data: Dataset, threads: int) -> None:
         self.data, self.threads = data, threads
         self.count, self.features, self.outputs = data.count, data.X.shape[1], data.outputs
         self.row_entries, self.sparse, self.single = data.row_entries, data.sparse, data.X.dtype.itemsize == 4
@@ -82,10 +82,10 @@ class LocalSums:
             self.least_weight *= float(data.targets.min(initial=1, where=data.targets > 0))
         self._frame: Frame | None = None
 
-    def over(self, X: Any) -> "LocalSums":
+    def over(self, X: Any) -> LocalSums:
         """The same examples with other columns."""
         data = self.data
-        return LocalSums(Data(X, data.targets, data.outputs, data.weights, data.rows), self.threads)
+        return LocalSums(Dataset(X, data.targets, data.outputs, data.weights, data.rows), self.threads)
 
     @cached_property
     def class_totals(self) -> np.ndarray:
@@ -100,7 +100,7 @@ class LocalSums:
         if frame is not self._frame:
             shifted = frame.shifted and not self.sparse
             self._plan = plan_for(self.data.X, self.outputs, precise=frame.precise, shifted=shifted)
-            self._sweep = CurvedSweep(
+            self._sweep = LossCurvature(
                 self.data, self._plan, frame.loss, frame.centre, frame.fit_intercept, self.threads
             )
             self._frame = frame

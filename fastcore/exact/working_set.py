@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ..data import NotFiniteError
+from ..dataset import NotFiniteError
 from .narrowing import copy_columns, solve_on
 from .newton import minimise
 from .objective import Objective

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from ..jit.compiler import inlined
+from ..jit.tile import Tile, load, maximum, store, where, zeros
 from .elementary import exp_and_log1p
-from .jit import c_function, inlined, pointer, size
 from .losses import logistic
-from .simd import Tile, load, maximum, store, where, zeros
+from .signatures import signature
 
 
 def probabilities(dtype: str, lanes: int, link: str, logarithms: bool) -> Any:
@@ -51,7 +52,7 @@ def probabilities(dtype: str, lanes: int, link: str, logarithms: bool) -> Any:
 
     rows = {"sigmoids": sigmoids, "pair": pair, "softmax": softmax}[link]
 
-    @c_function(pointer(dtype), size, size, size)
+    @signature("Link", dtype)
     def probabilities(scores: Any, stride: int, outputs: int, count: int) -> None:
         for i in range(0, count, lanes):
             rows(scores, stride, outputs, i)

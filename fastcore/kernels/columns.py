@@ -8,16 +8,12 @@ from typing import Any
 
 from numba import float64, int64
 
-from .jit import c_function, inlined, pointer, size
-from .simd import Tile, along, load, maximum, minimum, prefetch, reinterpret, store, where
+from ..jit.compiler import inlined
+from ..jit.tile import Tile, along, load, maximum, minimum, prefetch, reinterpret, store, where
+from .signatures import signature
 
 _TWO_TO_52_BITS = 1075 << 52  # a small integer added to these bits is added to the float
 _LEAD = 64  # columns between a prefetch and its use
-
-
-def _tallying(stored: str, index: str) -> Any:
-    matrix = (pointer(stored), pointer(index), pointer(index), size, size)
-    return c_function(*matrix, pointer("int64"), size, pointer("float64"))
 
 
 def _steps(V: Tile) -> tuple[Any, Any, Any]:
@@ -56,7 +52,7 @@ def dense(stored: str, lanes: int) -> Any:
     V = Tile("float64", lanes)
     read, add, write = _steps(V)
 
-    @_tallying(stored, "int64")
+    @signature("Tally", "float64", stored)
     def dense(
         X: Any, _indices: Any, _starts: Any, stride: int, features: int, rows: Any, count: int, table: Any
     ) -> None:
@@ -77,7 +73,7 @@ def sparse(stored: str, index: str) -> Any:
     ONE = Tile("float64")
     read, add, write = _steps(ONE)
 
-    @_tallying(stored, index)
+    @signature("Tally", "float64", stored, index)
     def sparse(
         X: Any, indices: Any, starts: Any, _stride: int, _features: int, rows: Any, count: int, table: Any
     ) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .jit import c_function, inlined, pointer, product, size
-from .simd import (
+from ..jit.compiler import inlined
+from ..jit.tile import (
     Tile,
     across,
     along,
@@ -28,6 +28,7 @@ from .simd import (
     where,
     zeros,
 )
+from .signatures import PADDING, signature
 
 _INDEX = Tile("int64")
 _PANEL = 24576  # the weights that stay in the L2 cache while rows pass
@@ -45,7 +46,7 @@ def forward(
     DOTS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes), Tile(dtype)
     AHEAD = Tile("int64", rows=ahead)
 
-    @product(stored, "int64", dtype)
+    @signature("Product", dtype, stored)
     def forward(
         X: Any, _indices: Any, _starts: Any, shift: Any, stride: int, features: int,
         rows: Any, count: int, known: int,
@@ -53,13 +54,14 @@ def forward(
     ) -> None:  # fmt: skip
         last = (vectors - 1 if vectors else (features - 1) // lanes) * lanes
         lead = maximum(height, _SHORT_LEAD if features < 32 else 8 if features < 128 or outputs > width else 0)
-        panel = outputs
+        panel, end = outputs, (count + PADDING - 1) // PADDING * PADDING
         while panel * features > _PANEL and panel > width:
             panel = (panel + 2 * width - 1) // (2 * width) * width
         last_output = 0
         while last_output < outputs:
             first_output, last_output = last_output, minimum(last_output + panel, outputs)
-            for i in range(0, count, height):
+            for top in range(0, count, height):
+                i = minimum(top, end - height) if PADDING % height else top  # the last tile steps back
                 row = load(_INDEX, rows, i + down(DOTS)) * stride
                 coming = i + lead
                 for k in range(first_output, last_output, width):
@@ -96,7 +98,7 @@ def narrow_forward(stored: str, dtype: str, lanes: int, vectors: int, shifted: b
             x -= load(V, shift, j)
         return transposed(x * x if squared else x)
 
-    @product(stored, "int64", dtype)
+    @signature("Product", dtype, stored)
     def narrow_forward(
         X: Any, _indices: Any, _starts: Any, shift: Any, stride: int, features: int,
         rows: Any, count: int, known: int,
@@ -134,7 +136,7 @@ def broad_forward(
     depth = _SCRATCH_BYTES * 8 // V.dtype.bitwidth // band
     line, room = 64 // np.dtype(stored).itemsize, scratch(dtype, depth * band)
 
-    @product(stored, "int64", dtype)
+    @signature("Product", dtype, stored)
     def broad_forward(
         X: Any, _indices: Any, _starts: Any, shift: Any, stride: int, features: int,
         rows: Any, count: int, known: int,
@@ -189,7 +191,7 @@ def backward(
             x -= load(V, shift, column)
         return x * x if squared else x
 
-    @product(stored, "int64", dtype)
+    @signature("Product", dtype, stored)
     def backward(
         X: Any, _indices: Any, _starts: Any, shift: Any, stride: int, features: int,
         rows: Any, count: int, _known: int,
@@ -227,9 +229,8 @@ def backward(
 def pack(stored: str, dtype: str, lanes: int) -> Any:
     """out[i] = factors[i] · (X[rows[i]] − centre), padded to whole vectors."""
     V = Tile(dtype, lanes)
-    reals, indices = pointer(dtype), pointer("int64")
 
-    @c_function(pointer(stored), indices, indices, size, size, indices, size, reals, pointer("float64"), reals, size)
+    @signature("Pack", dtype, stored)
     def pack(
         X: Any, _indices: Any, _starts: Any, stride: int, features: int, rows: Any, count: int,
         centre: Any, factors: Any, out: Any, out_stride: int,
@@ -255,7 +256,7 @@ def gram(dtype: str, lanes: int, height: int, width: int) -> Any:
     """
     SUMS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes), Tile(dtype)
 
-    @c_function(pointer(dtype), size, size, size, pointer(dtype))
+    @signature("Gram", dtype)
     def gram(packed: Any, count: int, columns: int, stride: int, out: Any) -> None:
         for k in range(0, columns, height):
             for j in range(k // lanes * lanes, columns, width * lanes):

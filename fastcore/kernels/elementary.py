@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from .jit import inlined
-from .simd import polynomial, reinterpret, where
+from ..jit.compiler import inlined
+from ..jit.tile import polynomial, reinterpret, where
 
 _LN2, _LOG2_E = math.log(2), math.log2(math.e)
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469057e-4  # the first has few bits, so its multiples are exact

@@ -6,9 +6,10 @@ A formula maps a score z and a target y in [0, 1] to the loss and its first two 
 
 from typing import Any
 
+from ..jit.compiler import inlined
+from ..jit.tile import Tile, lane_sums, load, load_first, maximum, scalar, store, where, zeros
 from .elementary import exp_and_log1p
-from .jit import c_function, inlined, pointer, size
-from .simd import Tile, lane_sums, load, load_first, maximum, scalar, store, where, zeros
+from .signatures import signature
 
 _MOST_FACTORS = 6  # each is at most the number of classes, and their product must fit a float32
 
@@ -50,7 +51,6 @@ def kernel(name: str, dtype: str, lanes: int, soft: bool, curved: bool) -> Any:
     finite if any score is not; then Σ|gradient|; then each output's Σ gradient. Rows are padded to whole vectors.
     """
     V = Tile(dtype, lanes)
-    reals = pointer(dtype)
     exp, log1p = exp_and_log1p(dtype)
     coupled = name == "softmax"
     formula = inlined((logistic if coupled else globals()[name])(dtype))
@@ -103,7 +103,7 @@ def kernel(name: str, dtype: str, lanes: int, soft: bool, curved: bool) -> Any:
 
     rows = softmax if coupled else separate
 
-    @c_function(reals, size, size, size, reals, reals, reals, pointer("float64"))
+    @signature("LossKernel", dtype)
     def loss(
         scores: Any, stride: int, outputs: int, count: int, targets: Any, weights: Any, curvature: Any, sums: Any
     ) -> None:

@@ -4,11 +4,10 @@ A rule maps a gradient and its own memory to a direction, and to the gain: how f
 weight. The L1 threshold follows the gain, so that every rule comes to rest at the minimum of the same objective.
 """
 
-from collections import namedtuple
 from typing import Any
 
-from .jit import c_function, double, inlined, pointer, size
-from .simd import (
+from ..jit.compiler import inlined
+from ..jit.tile import (
     Tile,
     along,
     copysign,
@@ -25,11 +24,8 @@ from .simd import (
     where,
     zeros,
 )
+from .signatures import signature
 
-# As in loops/steps.pxi
-Step = namedtuple(
-    "Step", "rate mean l2 l1 momentum second_momentum first_debias second_debias scale carry shrink next_shrink blank"
-)
 _NEGLIGIBLE = 1e-30  # an idle weight and its memory must not fade into subnormal numbers, which are slow
 _LEAD = 8  # lines between a prefetch and its use
 
@@ -44,7 +40,7 @@ def penalise(dtype: str) -> Any:
     ONE = Tile(dtype)
     least = _NEGLIGIBLE if dtype == "float32" else 1e-280
 
-    @c_function(pointer(dtype), size, double, double)
+    @signature("Penalise", dtype)
     def penalise(W: Any, count: int, decay: float, shrink: float) -> None:
         # A float32 can't hold a decay near 1, but it holds the part that is lost.
         kept, lost = (1.0, 1 - decay) if decay > 0.5 else (decay, 0.0)
@@ -83,13 +79,12 @@ def update(name: str, dtype: str, lanes: int, layout: str) -> Any:
     The step is taken as if feature j were (x − shift[j]) · scale[j]. `totals` holds each output's Σ gradient, and
     `drift` collects what the shift moves the intercepts by. The penalty on feature j is multiplied by factor[j].
     Unless the columns `vary`, all have the scale `step.scale`, no shift and the factor 1.
-    Sparse SGD keeps its weights as loops/lazy.pxi says.
+    Sparse SGD keeps its weights as loops/lazy_penalty.pyx says.
     """
     V, ONE, INDEX = Tile(dtype, lanes), Tile(dtype), Tile("int64", rows=lanes)
     dense, lone = layout == "dense", layout == "lone"
     OUTPUT = V if layout == "sparse" else ONE
-    reals, doubles = pointer(dtype), pointer("float64")
-    rule, memories, owes = inlined(globals()[name]), _MEMORIES[name], name == "sgd" and not dense
+    rule, memories, deferring = inlined(globals()[name]), _MEMORIES[name], name == "sgd" and not dense
     group = lanes if lone else 1
 
     @inlined
@@ -112,15 +107,12 @@ def update(name: str, dtype: str, lanes: int, layout: str) -> Any:
             return load(INDEX, lines, i + down(INDEX))
         return load(INDEX, lines, minimum(i + down(INDEX), count - 1))  # the last is stepped in several lanes alike
 
-    @c_function(
-        reals, reals, reals, reals, pointer("int64"), size, size, size,
-        size, reals, reals, reals, doubles, reals, doubles,
-    )  # fmt: skip
+    @signature("Update", dtype)
     def update(
         W: Any, dW: Any, first: Any, second: Any, lines: Any, count: int, stride: int, length: int,
-        vary: int, scale: Any, shift: Any, factor: Any, totals: Any, drift: Any, n: Any,
+        vary: int, scale: Any, shift: Any, factor: Any, totals: Any, drift: Any, steps: Any,
     ) -> None:  # fmt: skip
-        step = Step(n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8], n[9], n[10], n[11], n[12])  # in registers
+        step = steps[0]  # a copy, in registers
         for i in range(0, count, group):
             line, moved = lines_from(lines, i, count), zeros(V)
             for place in range(0, 1 if lone else length, lanes):
@@ -138,7 +130,7 @@ def update(name: str, dtype: str, lanes: int, layout: str) -> Any:
                 if vary:
                     s, m, f = of_feature(scale, j), of_feature(shift, j), of_feature(factor, j)
                     g -= m * load(OUTPUT, totals, k)
-                if owes:
+                if deferring:
                     w = soft_threshold(w, step.shrink) * step.carry
                 g = (g * step.mean + step.l2 * f * w) * s
                 direction, gain, mean, square = rule(
@@ -147,7 +139,11 @@ def update(name: str, dtype: str, lanes: int, layout: str) -> Any:
                 stepped = w - step.rate * s * direction
                 if step.l1:
                     stepped = soft_threshold(stepped, step.rate * step.l1 * f * s * s * gain)
-                write(W, at, where(stepped == 0, 0, stepped + copysign(step.next_shrink, stepped)) if owes else stepped)
+                write(
+                    W,
+                    at,
+                    where(stepped == 0, 0, stepped + copysign(step.next_shrink, stepped)) if deferring else stepped,
+                )
                 write(dW, at, copysign(zeros(V), step.blank))
                 if memories > 0:
                     write(first, at, where(abs(mean) < _NEGLIGIBLE, 0, mean))

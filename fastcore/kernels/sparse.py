@@ -8,9 +8,8 @@ from typing import Any
 
 from numba import int64
 
-from .jit import c_function, inlined, pointer, product, size
-from .rules import soft_threshold
-from .simd import (
+from ..jit.compiler import inlined
+from ..jit.tile import (
     Tile,
     across,
     column_sums,
@@ -26,6 +25,8 @@ from .simd import (
     widen,
     zeros,
 )
+from .rules import soft_threshold
+from .signatures import signature
 
 _LEAD = 8  # rows between a prefetch and its use
 _W_LEAD = 16  # entries
@@ -36,7 +37,7 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
     """scores = scale · (X[rows] W)ᵀ + bias, for `width` vectors of outputs at a time.
 
     `shrinking` says which weights are read through the soft threshold `shrink`: "none", "all", or "some", which are
-    those of the features whose `owing` is 1.
+    those of the features whose `defers` is 1.
     """
     # Each addition waits for the one before it, so a narrow tile sums several entries side by side.
     height = 8 if lanes == 1 else max(1, 4 // width)
@@ -45,14 +46,14 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
     shrinks, exempts = shrinking != "none", shrinking == "some"
 
     @inlined
-    def term(x: Any, j: Any, w: Any, owing: Any, shrink: float) -> Any:
+    def term(x: Any, j: Any, w: Any, defers: Any, shrink: float) -> Any:
         if shrinks:
-            w = soft_threshold(w, load(ONE, owing, j) * shrink if exempts else shrink)
+            w = soft_threshold(w, load(ONE, defers, j) * shrink if exempts else shrink)
         return (x * x if squared else x) * w
 
-    @product(stored, index, dtype)
+    @signature("Product", dtype, stored, index)
     def forward(
-        X: Any, indices: Any, starts: Any, owing: Any, _stride: int, _features: int, rows: Any, count: int, known: int,
+        X: Any, indices: Any, starts: Any, defers: Any, _stride: int, _features: int, rows: Any, count: int, known: int,
         W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, shrink: float,
     ) -> None:  # fmt: skip
         if lanes == 1:
@@ -73,11 +74,11 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
                         soon = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
                         prefetch(W, soon * w_stride + output)
                     x, j = load(ONE, X, at + down(SUMS)), load(_INDEX, indices, at + down(SUMS))
-                    sums += term(x, j, load(V, W, j * w_stride + output), owing, shrink)
+                    sums += term(x, j, load(V, W, j * w_stride + output), defers, shrink)
                 z = column_sums(sums)
                 for at in range(whole, stop):
                     last = indices[at]
-                    z += term(load(ONE, X, at), last, load(V, W, last * w_stride + output), owing, shrink)
+                    z += term(load(ONE, X, at), last, load(V, W, last * w_stride + output), defers, shrink)
                 store(scores, (output + down(LANES)) * z_stride + i, unstack(z * scale + load(V, bias, output)))
             for at in range(later + whole, starts[coming + 1] + 15, 16):  # the rest of a row that is longer than this
                 prefetch(X, at)
@@ -89,7 +90,7 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
 def backward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool, also: str = "") -> Any:
     """W += scale · (G X[rows])ᵀ. There is no decay: it would cost in proportion to the features.
 
-    For minibatch steps, whose bookkeeping loops/lazy.pxi explains, it can `also`
+    For minibatch steps, whose bookkeeping loops/lazy_penalty.pyx explains, it can `also`
     - "shrink": read and write W through the soft threshold `amount`;
     - "average": take `amount` times each change from `ledger`, which is laid out as W is;
     - "list": append to `ledger`, whose first entry is its length, each feature whose first weight was −0.
@@ -98,7 +99,7 @@ def backward(stored: str, index: str, dtype: str, lanes: int, width: int, square
     SUMS = V.of("float64")
     shrinks, averages, lists = also == "shrink", also == "average", also == "list"
 
-    @product(stored, index, dtype, "int64" if lists else "float64")
+    @signature("Product", dtype, stored, index, "int64" if lists else "float64")
     def backward(
         X: Any, indices: Any, starts: Any, _shift: Any, _stride: int, _features: int,
         rows: Any, count: int, _known: int,
@@ -140,21 +141,8 @@ def backward(stored: str, index: str, dtype: str, lanes: int, width: int, square
 
 def pack(stored: str, index: str, dtype: str) -> Any:
     """out[i] = factors[i] · (X[rows[i]] − centre), as dense rows."""
-    reals, numbers = pointer(dtype), pointer("int64")
 
-    @c_function(
-        pointer(stored),
-        pointer(index),
-        pointer(index),
-        size,
-        size,
-        numbers,
-        size,
-        reals,
-        pointer("float64"),
-        reals,
-        size,
-    )
+    @signature("Pack", dtype, stored, index)
     def pack(
         X: Any, indices: Any, starts: Any, _stride: int, features: int, rows: Any, count: int,
         centre: Any, factors: Any, out: Any, out_stride: int,

@@ -1,1 +1,1 @@
-"""Minibatch training: SGD, momentum and Adam. The loop itself is in `loops/epochs.pxi`."""
+"""Minibatch training: SGD, momentum and Adam. The loop itself is in `loops/epochs.pyx`."""

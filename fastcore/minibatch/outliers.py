@@ -7,7 +7,7 @@ and no say. So a fit leaves these rows out, and stands if they then add nothing 
 import numpy as np
 
 from ..columns import Moments
-from ..data import Data
+from ..dataset import Dataset
 
 _FAR = 100  # times a column's typical entry
 _INFLATED = 30  # mean square over squared typical entry, which is 3.6 for a normal distribution
@@ -15,7 +15,7 @@ _RARE = 0.01  # a column with a lower density has too few entries to tell what i
 _LARGEST_SHARE = 0.02  # of the rows. More than that are a heavy tail, which the fit can't do without
 
 
-def find_outliers(data: Data, columns: np.ndarray, moments: Moments) -> list[np.ndarray]:
+def find_outliers(data: Dataset, columns: np.ndarray, moments: Moments) -> list[np.ndarray]:
     """For each of these columns that outliers dominate, the examples that hold them."""
     typical = moments.typical
     dominated = (moments.reach > _FAR * typical) & (moments.square > _INFLATED * moments.density * typical**2)
@@ -33,7 +33,7 @@ def find_outliers(data: Data, columns: np.ndarray, moments: Moments) -> list[np.
     return [group for group in groups if len(group)]
 
 
-def without(data: Data, groups: list[np.ndarray]) -> Data:
+def without(data: Dataset, groups: list[np.ndarray]) -> Dataset:
     """The other examples, weighted so that the mean loss keeps its balance with the penalty."""
     if not groups:
         return data

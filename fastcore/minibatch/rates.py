@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..columns import Moments
-from ..data import Data, NotFiniteError, spread_out
+from ..dataset import Dataset, NotFiniteError, spread_out
 from ..losses import Loss
-from ..native import is_finite
-from ..threads import serial_blas
+from ..runtime.blas import serial_blas
+from ..runtime.buffers import is_finite
 from .settings import Settings
 
 _ADJUSTED_PER_ENTRY = 32  # an adjusted column is visited in every step, so they may be as many as a batch's entries
@@ -29,7 +29,7 @@ class Scaling(NamedTuple):
     adjusted: np.ndarray = np.zeros(0, np.int64)
 
 
-def tune(data: Data, present: np.ndarray, moments: Moments, loss: Loss, settings: Settings) -> tuple[Scaling, float]:
+def tune(data: Dataset, present: np.ndarray, moments: Moments, loss: Loss, settings: Settings) -> tuple[Scaling, float]:
     """The scaling and the rate. Both are worked out on the columns `present` in a sample, which may be few."""
     features = data.X.shape[1]
     if not is_finite(moments.variance):
@@ -88,7 +88,7 @@ def _row_norm(moments: Moments, scaling: Scaling, unbounded: bool) -> float:
     return max(mean, float(longest.sum()) / 2)
 
 
-def _top_eigenvalue(data: Data, columns: np.ndarray, scaling: Scaling) -> float:
+def _top_eigenvalue(data: Dataset, columns: np.ndarray, scaling: Scaling) -> float:
     """Of the scaled rows' second moment, with a column of ones: by power iteration on a sample."""
     picked = spread_out(data.count, max(1, data.count // _SAMPLE_ROWS))
     stride = max(1, int(len(picked) * min(data.row_entries, len(columns)) / _SAMPLE_ENTRIES))

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..columns import ColumnTally, Moments, present_moments, sample_of
-from ..data import Data, NotFiniteError
+from ..dataset import Dataset, NotFiniteError
+from ..kernels.plan import Plan, plan_for
+from ..loops.columns import longest_row
+from ..loops.epochs import Epochs
+from ..loops.passes import LossGradient
 from ..losses import Loss
-from ..native import Epochs, Sweep, is_finite, longest_row
-from ..plan import Plan, plan_for
+from ..runtime.buffers import is_finite
 from .outliers import find_outliers, without
 from .rates import Scaling, tune
 from .settings import Settings, Stopping
@@ -42,20 +45,20 @@ class _Columns(NamedTuple):
     scale: np.ndarray | None = None
     shift: np.ndarray | None = None
     factor: np.ndarray | None = None
-    owing: np.ndarray | None = None  # see `Backlog`
+    defers: np.ndarray | None = None  # see `LazyPenalty`
 
 
 def _columns(plan: Plan, scaling: Scaling, settings: Settings) -> _Columns:
-    adjusted, factor, owing = scaling.adjusted, settings.factor, None
+    adjusted, factor, defers = scaling.adjusted, settings.factor, None
     if factor is not None and settings.rule == "sgd":
         adjusted = np.union1d(adjusted, np.flatnonzero(factor != 1))
     if not len(adjusted) and (factor is None or settings.rule == "sgd"):
         return _Columns(scaling.common, adjusted)
     if plan.sparse and settings.rule == "sgd":
-        owing = plan.per_feature(1)
-        owing[adjusted] = 0
+        defers = plan.per_feature(1)
+        defers[adjusted] = 0
     scale, shift, factor = map(plan.per_feature, (scaling.scale, scaling.shift, 1.0 if factor is None else factor))
-    return _Columns(scaling.common, adjusted, scale, shift, factor, owing)
+    return _Columns(scaling.common, adjusted, scale, shift, factor, defers)
 
 
 class Trainer:
@@ -86,14 +89,14 @@ class Trainer:
 
     def fit(
         self,
-        data: Data,
+        data: Dataset,
         settings: Settings,
         stopping: Stopping,
-        validation: Data | None,
+        validation: Dataset | None,
         threads: int,
         progress: Callable[[int, float], None],
     ) -> Run:
-        def run(rows: Data) -> Run:
+        def run(rows: Dataset) -> Run:
             return self._run(rows, settings, stopping, validation, threads, progress)
 
         if settings.rate is not None:
@@ -105,7 +108,7 @@ class Trainer:
             return self._run_tuned(data, settings, data.count, run)
         return result
 
-    def _run_tuned(self, data: Data, settings: Settings, sample: int, run: Callable[[Data], Run]) -> Run:
+    def _run_tuned(self, data: Dataset, settings: Settings, sample: int, run: Callable[[Dataset], Run]) -> Run:
         """Runs at the automatic rate, without the outliers that turn out to have no say."""
         start, present = self.__getstate__(), present_moments(data, sample)
         if self.loss.unbounded or not (outliers := find_outliers(data, *present)):
@@ -116,17 +119,17 @@ class Trainer:
             self._tune(rest, settings, present_moments(rest, sample))
             result = run(rest)
             most = _NEGLIGIBLE_SHARE * result.losses[-1] * data.total_weight / max(len(outliers), 1)
-            silent = [rows for rows in outliers if self.sweep(data.subset(rows), 1).total_loss(self.model) <= most]
+            silent = [rows for rows in outliers if self.loss_pass(data.subset(rows), 1).total_loss(self.model) <= most]
             if len(silent) == len(outliers):
                 return result
             outliers = silent
 
     def _run(
         self,
-        data: Data,
+        data: Dataset,
         settings: Settings,
         stopping: Stopping,
-        validation: Data | None,
+        validation: Dataset | None,
         threads: int,
         progress: Callable[[int, float], None],
     ) -> Run:
@@ -144,7 +147,7 @@ class Trainer:
         progress(len(losses), losses[-1])
         return Run(losses, validation_losses, epochs.converged, self._has_worsened(data, start, losses[-1], threads))
 
-    def step_through(self, data: Data, settings: Settings, threads: Callable[[], int]) -> float:
+    def step_through(self, data: Dataset, settings: Settings, threads: Callable[[], int]) -> float:
         """One epoch over a piece of a stream, whose X must be finite. Returns its mean loss.
 
         If it fails, the model is put back as it was, and the optimiser forgets.
@@ -171,7 +174,7 @@ class Trainer:
         self._show()
         return loss
 
-    def _follow(self, data: Data, settings: Settings) -> None:
+    def _follow(self, data: Dataset, settings: Settings) -> None:
         """Chooses the rate anew whenever a stream has outgrown it."""
         seen, longest, tuned_for = self._tuned_at
         sample = sample_of(data, self._rows_to_tally(data))
@@ -198,34 +201,34 @@ class Trainer:
         own = self.plan.views(self.model) if self._stowed is None else self._stowed["model"]
         return np.array_equal(coef, own[0]) and np.array_equal(intercept, own[1])
 
-    def sweep(self, data: Data, threads: int) -> Sweep:
+    def loss_pass(self, data: Dataset, threads: int) -> LossGradient:
         plan = plan_for(data.X, data.outputs, one_row=self.plan.one_row)
-        return Sweep(data, plan, plan.loss(self.loss.name, soft=data.soft), threads, differentiate=False)
+        return LossGradient(data, plan, plan.loss(self.loss.name, soft=data.soft), threads, differentiate=False)
 
-    def _rows_to_tally(self, data: Data) -> int:
+    def _rows_to_tally(self, data: Dataset) -> int:
         return data.count if self.loss.unbounded else _TALLY_ROWS  # one unseen outlier could blow up a squared loss
 
-    def _tune(self, data: Data, settings: Settings, present: tuple[np.ndarray, Moments]) -> None:
+    def _tune(self, data: Dataset, settings: Settings, present: tuple[np.ndarray, Moments]) -> None:
         self._scaling, self.rate = tune(data, *present, self.loss, settings)
         self._stow()
 
-    def _has_worsened(self, data: Data, start: np.ndarray | None, last_loss: float, threads: int) -> bool:
+    def _has_worsened(self, data: Dataset, start: np.ndarray | None, last_loss: float, threads: int) -> bool:
         if self.loss.mistake_driven:  # zero weights have no loss
             return False
         # The loss of zero weights is the same for every row.
-        blank = self.sweep(Data(data.X, data.targets, data.outputs, rows=np.zeros(1, np.int64)), 1)
+        blank = self.loss_pass(Dataset(data.X, data.targets, data.outputs, rows=np.zeros(1, np.int64)), 1)
         start_loss = blank.total_loss(self.plan.zeros())
         if last_loss < start_loss and self.steps > _FEW_STEPS:
             return False
-        sweep = self.sweep(data, threads)
+        whole = self.loss_pass(data, threads)
         if start is not None:
-            start_loss = max(start_loss, sweep.total_loss(start) / data.total_weight)
-        final_loss = sweep.total_loss(self.model) / data.total_weight
+            start_loss = max(start_loss, whole.total_loss(start) / data.total_weight)
+        final_loss = whole.total_loss(self.model) / data.total_weight
         if not np.isfinite(final_loss):
             raise NotFiniteError
         return final_loss > start_loss * (1 + 1e-5)
 
-    def _arrange(self, data: Data, settings: Settings) -> None:
+    def _arrange(self, data: Dataset, settings: Settings) -> None:
         """Lays the buffers out for this X and these settings, unless they are so already."""
         plan = plan_for(data.X, data.outputs, one_row=settings.batch_size < 4)
         if self._stowed is None and plan is self.plan and settings is self.settings:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ..fastcore import Answer, Data, Loss, Solution, mean_loss, predict
+from ..fastcore import Answer, Dataset, Loss, Solution, mean_loss, predict
 from .model import ProbabilisticModel
 from .targets import Targets
 
@@ -58,7 +58,7 @@ def _fold(training: np.ndarray, test: np.ndarray, targets: Targets) -> Fold:
 class FoldScorer:
     """Scores solutions on rows of `data`. Only a user's own scorer is handed a copy of those rows of `given_X`."""
 
-    def __init__(self, scoring: Any, given_X: Any, data: Data, targets: Targets, loss: Loss) -> None:
+    def __init__(self, scoring: Any, given_X: Any, data: Dataset, targets: Targets, loss: Loss) -> None:
         self._data, self._targets, self._loss = data, targets, loss
         self._given_X = data.X if sparse.issparse(given_X) or not hasattr(given_X, "shape") else given_X
         self._own = callable(scoring)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..fastcore import Data
+from ..fastcore import Dataset
 
 
 def laid_out_like(X: Any, model: Any) -> Any:
@@ -15,7 +15,7 @@ def laid_out_like(X: Any, model: Any) -> Any:
     return X.astype(model.dtype, copy=False)
 
 
-def hold_out(data: Data, fraction: float, seed: int) -> tuple[Data, Data]:
+def hold_out(data: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
     """Splits off a random share of each class's rows. Every class keeps a row for training."""
     order = np.random.default_rng(seed).permutation(data.count)
     labels = np.zeros(len(order), int) if data.soft else data.targets[order]

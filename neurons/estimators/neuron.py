@@ -9,7 +9,7 @@ import numpy as np
 
 from .._validation import check_features, explain_not_finite, is_dask
 from ..fastcore import (
-    Data,
+    Dataset,
     Loss,
     NotFiniteError,
     Problem,
@@ -150,9 +150,11 @@ class Neuron(LinearModel):
                 explain_not_finite(self, validation.X, "X_val")
             raise (overflow() if exact else divergence(self.learning_rate)) from None
 
-    def _describe(self, X: Any, targets: Targets) -> tuple[Loss, Data]:
+    def _describe(self, X: Any, targets: Targets) -> tuple[Loss, Dataset]:
         loss, outputs = self._loss_and_outputs(2 if targets.multilabel else len(targets.classes))
-        return loss, Data(X, targets.values, len(targets.classes) if targets.multilabel else outputs, targets.weights)
+        return loss, Dataset(
+            X, targets.values, len(targets.classes) if targets.multilabel else outputs, targets.weights
+        )
 
     def _adopt(self, targets: Targets, outputs: int) -> bool:
         """Takes on the classes, and returns whether the present weights are the start."""
@@ -169,7 +171,7 @@ class Neuron(LinearModel):
         self.classes_, self.multilabel_, self._stream = targets.classes, targets.multilabel, None
         return warm
 
-    def _read_validation(self, X: Any, y: Any) -> Data | None:
+    def _read_validation(self, X: Any, y: Any) -> Dataset | None:
         if (X is None) != (y is None):
             raise ValueError("X_val and y_val must be given together.")
         if X is None:
@@ -193,7 +195,7 @@ class Neuron(LinearModel):
         solver: Callable[[Problem, int, Solution | None], Solution],
         total_weight: float,
         warm: bool,
-        validation: Data | None = None,
+        validation: Dataset | None = None,
     ) -> None:
         assert self.tol is not None
         threads, validation_losses = self._threads(), []
@@ -222,7 +224,7 @@ class Neuron(LinearModel):
 
     # Minibatch fits
 
-    def _fit_by_minibatch(self, loss: Loss, data: Data, warm: bool, validation: Data | None) -> None:
+    def _fit_by_minibatch(self, loss: Loss, data: Dataset, warm: bool, validation: Dataset | None) -> None:
         trainer = copy.deepcopy(self._resumed(loss)) if warm else self._fresh(loss, data.outputs)
         if self.early_stopping and validation is None:
             data, validation = hold_out(data, self.validation_fraction, trainer.seed)
@@ -233,7 +235,7 @@ class Neuron(LinearModel):
         if loss.mistake_driven:  # Rosenblatt's rule adds each row times its own weight
             l2, l1 = l2 * mean_weight, l1 * mean_weight
         elif data.weights is not None:
-            data = Data(data.X, data.targets, data.outputs, data.weights / mean_weight, data.rows)
+            data = Dataset(data.X, data.targets, data.outputs, data.weights / mean_weight, data.rows)
         with progress_bar(self.verbose, "epoch", "loss", self.max_iter) as progress:
             chosen = settings.minibatch_settings(self, l2, l1), settings.stopping(self)
             run = trainer.fit(data, *chosen, validation, self._threads(), progress)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ..fastcore import Data, Path, Problem, Stop
+from ..fastcore import Dataset, Path, Problem, Stop
 from .folds import Fold, FoldScorer
 from .path_means import PathMeans, Place
 from .settings import split_penalty
@@ -26,7 +26,13 @@ _Traces = list[tuple[Place, np.ndarray, np.ndarray | None]]  # what `PathMeans.a
 
 class Search:
     def __init__(
-        self, data: Data, problem: Problem, Cs: np.ndarray, l1_ratios: np.ndarray, folds: list[Fold], scorer: FoldScorer
+        self,
+        data: Dataset,
+        problem: Problem,
+        Cs: np.ndarray,
+        l1_ratios: np.ndarray,
+        folds: list[Fold],
+        scorer: FoldScorer,
     ) -> None:
         """`problem` has all but the penalty."""
         self._data, self._Cs, self._l1_ratios, self._folds, self._scorer = data, Cs, l1_ratios, folds, scorer
@@ -95,7 +101,7 @@ class Search:
             raise self._failure
 
 
-def _loosened(problem: Problem, data: Data) -> Problem:
+def _loosened(problem: Problem, data: Dataset) -> Problem:
     """The folds' fits only rank the penalties, so they need not be much finer than the noise in their rows."""
     noise = _NOISE_SHARE * data.outputs * data.X.shape[1] / data.count
     tolerance = min(noise, _MOST_LOOSENING * problem.tolerance, 0.01)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from neurons.fastcore import Data
+from neurons.fastcore import Dataset
 from neurons.fastcore.columns import present_moments
 
 
@@ -15,7 +15,7 @@ def test_moments_of_the_columns_that_are_present(layout, dtype, features, densit
     rng = np.random.default_rng(0)
     X = ((rng.normal(size=(140, features)) + 3) * (rng.random((140, features)) < density)).astype(dtype)
     rows = np.arange(0, 140, 2)
-    columns, moments = present_moments(Data(layout(X), np.zeros(140, np.int32), 1, rows=rows), 70)
+    columns, moments = present_moments(Dataset(layout(X), np.zeros(140, np.int32), 1, rows=rows), 70)
     np.testing.assert_array_equal(columns, np.flatnonzero(X[rows].any(axis=0)))
     X = X[rows][:, columns].astype(float)
     np.testing.assert_allclose(moments[:3], [X.mean(axis=0), X.var(axis=0), (X != 0).mean(axis=0)])

@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 from neurons import Adaline, LogisticRegression, SoftmaxRegression, reference
-from neurons.fastcore import LOGISTIC, SOFTMAX, Data, Problem, solve
+from neurons.fastcore import LOGISTIC, SOFTMAX, Dataset, Problem, solve
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -171,7 +171,7 @@ def test_l1_gives_exact_zeros():
 def test_any_number_of_threads_gives_the_same_bits(layout, l2, l1):
     X = counts(9000, 300).astype("float32")
     for loss, outputs in [(LOGISTIC, 1), (SOFTMAX, 3)]:
-        data = Data(layout(X), labelled(X, max(outputs, 2)).astype(np.int32), outputs)
+        data = Dataset(layout(X), labelled(X, max(outputs, 2)).astype(np.int32), outputs)
         alone, *others = (solve(data, Problem(loss, l2, l1, True), threads).coef for threads in (1, 2, 5))
         assert all(np.array_equal(alone, other) for other in others)
 

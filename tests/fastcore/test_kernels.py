@@ -9,9 +9,9 @@ import pytest
 from scipy import sparse, special
 
 from neurons import reference
-from neurons.fastcore import ADALINE, LOGISTIC, SOFTMAX, Answer, Data, Frame, LocalSums, Request, mean_loss, predict
-from neurons.fastcore.compiler import host
-from neurons.fastcore.native import Form
+from neurons.fastcore import ADALINE, LOGISTIC, SOFTMAX, Answer, Dataset, Frame, LocalSums, Request, mean_loss, predict
+from neurons.fastcore.jit.host import host
+from neurons.fastcore.loops.curvature import Form
 
 SMOOTH = [ADALINE, LOGISTIC, SOFTMAX]
 
@@ -42,7 +42,7 @@ def test_the_reference_gradient_is_the_slope_of_its_objective(name):
 @pytest.mark.parametrize("loss", SMOOTH, ids=lambda loss: loss.name)
 def test_summed_curvature_is_the_slope_of_the_summed_gradient(loss, layout):
     X, labels, theta, weights = problem(loss)
-    sums = LocalSums(Data(layout(X), labels, 5, weights), 1)
+    sums = LocalSums(Dataset(layout(X), labels, 5, weights), 1)
     frame = Frame(loss, True, X.mean(axis=0), precise=True, shifted=False)
     point = sums.evaluate(frame, theta, Request(Form.BLOCKS))
     centred, Y = X - frame.centre, np.eye(5)[labels]
@@ -62,7 +62,7 @@ def test_transposing_kernels_shift_and_square(features, outputs, weighted):
     X, labels, theta, weights = problem(SOFTMAX, 301, features, outputs)
     theta, weights = theta / features**0.5, weights if weighted else np.ones(301)
     frame = Frame(SOFTMAX, True, X.mean(axis=0), precise=True, shifted=True)
-    point = LocalSums(Data(X, labels, outputs, weights), 1).evaluate(frame, theta, Request(Form.DIAGONAL))
+    point = LocalSums(Dataset(X, labels, outputs, weights), 1).evaluate(frame, theta, Request(Form.DIAGONAL))
     centred = np.column_stack([X - frame.centre, np.ones(301)])
     losses, slopes = reference.softmax(centred @ theta.T, np.eye(outputs)[labels])
     p = slopes + np.eye(outputs)[labels]
@@ -74,7 +74,7 @@ def test_transposing_kernels_shift_and_square(features, outputs, weighted):
 def test_a_sampled_gram_matrix_is_near_the_whole_and_keeps_a_lone_row():
     X, labels, theta, _ = problem(LOGISTIC, rows=20_000)
     X[:, 3], X[777, 3] = 0, 1
-    sums = LocalSums(Data(X, labels, 5), 2)
+    sums = LocalSums(Dataset(X, labels, 5), 2)
     frame = Frame(LOGISTIC, True, np.zeros(37), precise=True, shifted=False)
     whole = sums.evaluate(frame, theta, Request(Form.BLOCKS)).curvature.diagonal(0, 1, 2)
     sampled = sums.evaluate(frame, theta, Request(Form.BLOCKS, 100 / whole)).curvature.diagonal(0, 1, 2)
@@ -89,7 +89,7 @@ def test_exp_and_log_are_right_to_a_few_ulp(dtype, lowest):
     found = predict(z, one, zero, Answer.PROBABILITIES, lambda: 1, SOFTMAX)[:, 1:]
     assert np.abs(found * (1 + np.exp(-exact)) - 1).max() < 4 * np.finfo(dtype).eps
     for score in np.array([-60, -20, -3, -0.5, -1e-5, 0, 0.7, 30], dtype):
-        row = Data(np.full((1, 1), score), np.zeros(1, np.int32), 1)
+        row = Dataset(np.full((1, 1), score), np.zeros(1, np.int32), 1)
         expected = -special.log_expit(-float(score))
         assert mean_loss(row, LOGISTIC, one, zero, 1) == pytest.approx(
             expected, rel=4 * float(np.finfo(dtype).eps), abs=0
@@ -134,9 +134,10 @@ GUARDED_FITS = """
 """
 # LLVM splits vectors that are wider than the CPU's, so the tiles meant for AVX-512 can be tried anywhere.
 WIDEST_TILES = """
-    from neurons.fastcore import compiler, plan
-    own = compiler.host()
-    compiler.host = plan.host = lambda: own._replace(vector_bytes=64, registers=32)
+    from neurons.fastcore.jit import cache
+    from neurons.fastcore.kernels import plan
+    own = cache.host()
+    cache.host = plan.host = lambda: own._replace(vector_bytes=64, registers=32)
 """
 
 

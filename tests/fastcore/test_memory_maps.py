@@ -6,14 +6,14 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 
 from neurons import LogisticRegression
-from neurons.fastcore import Data, data, thinned
+from neurons.fastcore import Dataset, dataset, thinned
 
 
 @pytest.fixture(params=["dense", "csr"])
 def sorted_rows(request, tmp_path, monkeypatch):
     """X in memory, X in a memory map, and labels that are sorted."""
-    monkeypatch.setattr(data, "_CACHED_BYTES", 0)
-    monkeypatch.setattr(data, "_RUN_BYTES", 512)
+    monkeypatch.setattr(dataset, "_CACHED_BYTES", 0)
+    monkeypatch.setattr(dataset, "_RUN_BYTES", 512)
     random = np.random.default_rng(0)
     X = random.normal(size=(30_000, 8)) * (random.random((30_000, 8)) < 0.5)
     y = (X @ random.normal(size=(8, 3)) + random.gumbel(size=(30_000, 3))).argmax(axis=1).astype(np.int32)
@@ -33,8 +33,8 @@ def sorted_rows(request, tmp_path, monkeypatch):
 
 def test_a_sample_is_taken_in_runs_from_every_class(sorted_rows):
     X, on_disk, y = sorted_rows
-    assert Data(X, y, 3).run_length == 1
-    sample = thinned(Data(on_disk, y, 3), 8)
+    assert Dataset(X, y, 3).run_length == 1
+    sample = thinned(Dataset(on_disk, y, 3), 8)
     assert np.mean(np.diff(sample.rows) == 1) > 0.8
     np.testing.assert_allclose(sample.class_totals(), np.bincount(y), rtol=0.03)
 

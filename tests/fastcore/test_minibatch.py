@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 
 from neurons import reference
-from neurons.fastcore import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Data, Settings, Stopping, Trainer
-from neurons.fastcore.native import epoch_order
+from neurons.fastcore import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Dataset, Settings, Stopping, Trainer
+from neurons.fastcore.loops.shuffling import epoch_order
 
 PLAIN = Settings("sgd", 7, 0.05, "constant", 0.0, 0.0, 0.0, None, True, True, -1)
 PENALTIES = {"none": (0.0, 0.0), "l2": (0.3, 0.0), "l1": (0.0, 0.03), "elastic": (0.3, 0.03)}
@@ -51,7 +51,7 @@ def assert_matches(loss, settings, layout, dtype="float64", outputs=5, soft=Fals
         fit_intercept=settings.fit_intercept, average=settings.average_from >= 0, sparse=layout == "csr",
     )  # fmt: skip
     X = sparse.csr_array(X.astype(dtype)) if layout == "csr" else X.astype(dtype)
-    found = fit(loss, Data(X, Y if soft else labels, outputs, weights), settings, epochs)
+    found = fit(loss, Dataset(X, Y if soft else labels, outputs, weights), settings, epochs)
     assert np.abs(expected[0]).max() > 1e-4
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-10 if dtype == "float64" else 1e-4)
@@ -121,7 +121,7 @@ def test_the_automatic_rate_takes_the_same_steps_on_sparse_and_dense_columns_of_
     X[:, 3] += 50
     X[:, 5] = 1e6 * (X[:, 5] + (labels == 1))
     X, settings = X.astype("f"), PLAIN._replace(rate=None, l2=0.01, l1=l1, average_from=average_from)
-    dense, csr = (fit(LOGISTIC, Data(form, labels, outputs), settings) for form in (X, sparse.csr_array(X)))
+    dense, csr = (fit(LOGISTIC, Dataset(form, labels, outputs), settings) for form in (X, sparse.csr_array(X)))
     np.testing.assert_allclose(csr[0] * X.std(axis=0), dense[0] * X.std(axis=0), atol=1e-3)
     np.testing.assert_allclose(csr[1], dense[1], rtol=1e-2)
 
@@ -142,7 +142,7 @@ def test_threaded_steps_are_right_and_the_same_for_any_threads(layout, batch_siz
     assert_matches(SOFTMAX, settings, layout, **shape)
     X, labels, weights = make(**shape)
     X = sparse.csr_array(X) if layout == "csr" else X
-    alone, *others = (fit(SOFTMAX, Data(X, labels, 5, weights), settings, threads=n)[0] for n in (1, 2, 5))
+    alone, *others = (fit(SOFTMAX, Dataset(X, labels, 5, weights), settings, threads=n)[0] for n in (1, 2, 5))
     assert all(np.array_equal(alone, other) for other in others)
 
 

@@ -20,7 +20,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from neurons import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
 from neurons.backends.dask.spread import Spread
 from neurons.backends.dask.sums import ClusterSums
-from neurons.fastcore import Data
+from neurons.fastcore import Dataset
 from neurons.fastcore.columns import ColumnTally
 
 ROWS, FEATURES = 600, 6
@@ -272,7 +272,7 @@ def test_bad_targets(y, weights, message):
 
 def test_moments_merge():
     def moments(rows):
-        return ColumnTally(FEATURES).add(Data(rows, np.zeros(len(rows), np.int32), 1), len(rows)).moments()
+        return ColumnTally(FEATURES).add(Dataset(rows, np.zeros(len(rows), np.int32), 1), len(rows)).moments()
 
     rows = X + np.eye(FEATURES)[0] * 1e8
     rows[:100, 1], rows[:, 2] = 0, 0

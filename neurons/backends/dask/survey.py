@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...estimators.targets import Targets, class_totals, find_classes
-from ...fastcore import Data, LocalSums, Moments, weighty
+from ...fastcore import Dataset, LocalSums, Moments, weighty
 from .batches import Batch
 
 
@@ -66,5 +66,5 @@ class Survey:
         return Targets(self.classes, np.arange(len(self.classes), dtype=np.int32), self.totals)
 
 
-def examples_of(batch: Batch, outputs: int) -> Data:
-    return weighty(Data(batch.X, batch.y.values, outputs, batch.y.weights))
+def examples_of(batch: Batch, outputs: int) -> Dataset:
+    return weighty(Dataset(batch.X, batch.y.values, outputs, batch.y.weights))

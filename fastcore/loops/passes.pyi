@@ -1,0 +1,9 @@
+import numpy as np
+
+from ..dataset import Dataset
+from ..kernels.plan import Plan
+
+class LossGradient:
+    def __init__(self, data: Dataset, plan: Plan, loss: int, threads: int, *, differentiate: bool = True) -> None: ...
+    def total_loss(self, weights: np.ndarray) -> float: ...
+    def total_gradients(self) -> np.ndarray: ...

@@ -1,0 +1,3 @@
+import numpy as np
+
+def epoch_order(count: int, seed: int, epoch: int, run: int = 1) -> np.ndarray: ...

@@ -1,0 +1,13 @@
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+class Table:
+    shape: tuple[int, int]
+    dtype: np.dtype
+    by_columns: bool
+    def __init__(self, source: np.ndarray | list[np.ndarray], dtype: Any) -> None: ...
+    def blank_row(self) -> np.ndarray: ...
+    def values(self) -> np.ndarray: ...
+    def copy(self, threads: Callable[[], int]) -> np.ndarray: ...
