@@ -1,10 +1,12 @@
-"""Tells users why a fit fell short."""
+"""Tells users why a fit fell short, or can't begin."""
 
 import warnings
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
 from ..fastcore import Problem, Solution, Stop
+from .settings import minibatch_requests
 
 
 def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int) -> None:
@@ -24,7 +26,7 @@ def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int)
 
 def warn_of_worsening(learning_rate: float | str | None) -> None:
     message = f"Training ended above its starting loss. Lower the learning rate ({_in_words(learning_rate)})."
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
 def warn_of_epochs(max_iter: int) -> None:
@@ -42,6 +44,20 @@ def divergence(learning_rate: float | str | None) -> ValueError:
 
 def overflow() -> ValueError:
     return ValueError("X holds values too large to square: scale them down.")
+
+
+def not_distributed(estimator: Any) -> ValueError:
+    advice = "If the rows fit on one machine, pass them as an array or a memory map."
+    if estimator._loss_and_outputs(2)[0].mistake_driven:
+        return ValueError(
+            f"{type(estimator).__name__} can't be distributed: its rule takes one row after another. "
+            f"Use LogisticRegression, SoftmaxRegression or Adaline. {advice}"
+        )
+    given = ", ".join(f"{name}={getattr(estimator, name)!r}" for name in minibatch_requests(estimator))
+    return ValueError(
+        f"Minibatch training, which {given} asks for, can't be distributed: each step waits for the last. "
+        f"Leave that out to get the exact optimum. {advice}"
+    )
 
 
 def _in_words(learning_rate: float | str | None) -> str:

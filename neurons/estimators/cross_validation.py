@@ -3,50 +3,84 @@
 import copy
 import warnings
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
+from sklearn.callback import CallbackSupportMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+lazy from matplotlib.figure import Figure
 
-from .._validation import check_features, explain_not_finite
+from .._validation import check_features, explain_not_finite, read_targets, require_two_classes, weigh_classes
 from ..fastcore import NotFiniteError, Problem
 from . import settings
 from .classifiers import LogisticRegression
 from .convergence import overflow
-from .folds import LOG_LOSS, FoldScorer, mean_scores, split_folds
-from .model import ProbabilisticModel
+from .docstrings import with_shared_text
+from .folds import split_folds
+from .linear_model import ProbabilisticModel
 from .path_means import Place
-from .progress import progress_bar
+from .progress import Progress, reporting
+from .scoring import LOG_LOSS, CallableScorer, NamedScorer, mean_scores
 from .search import Search
-from .targets import read_targets, require_two_classes, weigh_classes
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from ..plots import plot_path
 
 _SHARED = ("penalty_factor", "fit_intercept", "class_weight", "tol", "max_iter", "n_jobs")
 
 
-class LogisticRegressionCV(ProbabilisticModel):
-    """`LogisticRegression` with the `C` and `l1_ratio` that score best in cross-validation, refitted on all rows.
+@with_shared_text
+class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
+    """`LogisticRegression` with the penalty that scores best in cross-validation, refitted on all rows.
 
     Parameters
     ----------
-    Cs : the values of C to try, or how many to space logarithmically from 1e-4 to 1e4.
-    l1_ratios : the values of `l1_ratio` to try with each.
-    cv : the number of stratified folds (5 if None), a scikit-learn splitter, or pairs of training and test rows.
-    scoring : a scikit-learn scorer or its name; None means accuracy. It is weighted by `sample_weight`.
-    penalty_factor, fit_intercept, class_weight, tol, max_iter, n_jobs, verbose : as in `LogisticRegression`.
-        The folds' fits only rank the penalties, so on wide data they stop short of `tol`: see the guide.
+    alphas : int or list of float, default=None
+        The values of `alpha` to try, or how many to space logarithmically from 1e4 to 1e-4. None means 10.
+    Cs : int or list of float, default=None
+        The same as values of C = 1 / alpha. Give `alphas` or `Cs`, not both.
+    l1_ratios : list of float, default=(0.0,)
+        The values of `l1_ratio` to try with each.
+    cv : int, splitter or list, default=None
+        The number of stratified folds (None means 5), a scikit-learn splitter, or pairs of training and test rows.
+    scoring : str or callable, default="neg_log_loss"
+        A scikit-learn scorer or its name. None means accuracy. A named one takes the second of two classes as
+        positive, and weighs rows as training does. A callable gets the labels as given, and any `sample_weight`.
+    {penalty_factor}
+    {fit_intercept}
+    {class_weight}
+    tol : float, default=1e-4
+        The final fit ends within this fraction of its optimum. On wide data, the folds' fits stop at up to 10 times it.
+    max_iter : int, default=1000
+        The most iterations of each fit.
+    {n_jobs}
+    {verbose}
 
     Attributes
     ----------
-    C_, l1_ratio_ : the choice. Among equal scores, the smallest C wins.
-    best_estimator_ : the `LogisticRegression` fitted on all rows, whose weights this model shares.
-    Cs_, l1_ratios_ : the values tried.
-    scores_, n_iter_ : folds × l1_ratios × Cs. A fold that can't be trained or scored has NaN scores, and is left out.
-    coef_path_ : l1_ratios × Cs × outputs × `path_features_`: the weights, averaged over the folds.
-    path_features_ : the numbers of all columns or, where their path would exceed 32 MB, of those with large weights.
+    alpha_, C_, l1_ratio_ : float
+        The choice. Among equal scores, the strongest penalty wins.
+    best_estimator_ : LogisticRegression
+        The fit on all rows, whose `coef_`, `intercept_`, `classes_`, `converged_` and `history_` this model shares.
+    alphas_, Cs_, l1_ratios_ : array
+        The values tried.
+    scores_, n_iter_ : array of shape (folds, l1_ratios, alphas)
+        A fold that can't be trained or scored has NaN scores, and is left out.
+    coef_path_ : array of shape (l1_ratios, alphas, outputs, path_features)
+        The weights, averaged over the folds.
+    path_features_ : array of int
+        All columns or, where their path would exceed 32 MB, those with large weights.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from neurons import LogisticRegressionCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> LogisticRegressionCV(alphas=[100, 1, 0.01]).fit(X, y).alpha_
+    0.01
     """
+
+    __metadata_request__fit: ClassVar = {"groups": UNUSED}  # the splitter asks for them
 
     def __init__(
         self,
@@ -77,26 +111,89 @@ class LogisticRegressionCV(ProbabilisticModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Chooses the penalty and trains the model. `groups` goes to the splitter."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any) -> Self:
+        """Choose the penalty, and train the model. A failed or interrupted fit leaves it as it was.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+            The training rows.
+        y : array of shape (rows,)
+            Each row's class, or a 0/1 matrix of labels.
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts, in training and in scoring.
+        groups : array of shape (rows,), optional
+            For a splitter such as `GroupKFold`.
+        **params
+            With scikit-learn's metadata routing, what the splitter, the scorer or a callback has requested.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.model_selection import GroupKFold
+        >>> from neurons import LogisticRegressionCV
+        >>> X, y = load_iris(return_X_y=True)
+        >>> LogisticRegressionCV(cv=GroupKFold(3)).fit(X, y, groups=[0, 1, 2] * 50).scores_.shape
+        (3, 1, 10)
+        """
         settings.check_parameters(self)
         if self.tol is None:
             raise ValueError("The 'tol' parameter of LogisticRegressionCV must be a number: its fits are exact.")
-        draft = copy.copy(self)  # so that a failure leaves the estimator as it was
-        draft._fit(X, y, sample_weight, groups)
-        self.__dict__ = draft.__dict__
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise _refusal("scoring", "a scikit-learn scorer, its name or None", self.scoring)
+        metadata = params | ({} if groups is None else {"groups": groups})
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **metadata)
+            for_splitter, for_scorer = routed.splitter.split, routed.scorer.score
+        elif params:
+            raise TypeError(
+                f"fit takes {', '.join(params)} only with sklearn.set_config(enable_metadata_routing=True)."
+            )
+        else:
+            for_splitter, for_scorer = metadata, {}
+        with reporting(self, "fit", "score", None, X, y, sample_weight=sample_weight, **metadata) as progress:
+            draft = copy.copy(self)
+            draft._fit(X, y, sample_weight, dict(for_splitter), dict(for_scorer), progress)
+            self.__dict__ = draft.__dict__
         return self
 
     def plot_path(self, feature_names: Any = None) -> Figure:
-        """The coefficient path of the chosen `l1_ratio_`, above the validation curves."""
-        from ..plots import plot_path
+        """Plot the coefficient path of the chosen `l1_ratio_`, above the validation curves.
 
+        Parameters
+        ----------
+        feature_names : list of str, optional
+            By default a data frame's columns, or else x0, x1, …
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from neurons import LogisticRegressionCV
+        >>> iris = load_iris()
+        >>> LogisticRegressionCV().fit(iris.data, iris.target).plot_path(iris.feature_names).savefig("path.png")
+        """
         names = self._feature_names(feature_names)
         if not hasattr(self, "coef_path_"):
             raise ValueError("A model file does not keep the path: plot it before saving, or fit again.")
         return plot_path(self, names)
 
-    def _fit(self, given_X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """For scikit-learn: `fit` passes metadata on to the splitter, the scorer and the callbacks."""
+        router = super().get_metadata_routing()
+        router.add(splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+        return router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+
+    def _fit(
+        self, given_X: Any, y: Any, sample_weight: Any, for_splitter: Any, for_scorer: Any, progress: Progress
+    ) -> None:
         self.alphas_, self.Cs_ = _read_grid(self.alphas, self.Cs)
         self.l1_ratios_ = _read_l1_ratios(self.l1_ratios)
         X = check_features(self, given_X, reset=True)
@@ -105,13 +202,22 @@ class LogisticRegressionCV(ProbabilisticModel):
         weighted = weigh_classes(targets, self.class_weight)
         require_two_classes(weighted)
         loss, data = final._describe(X, weighted)
-        scorer = FoldScorer(self.scoring, given_X, final._describe(X, targets)[1], targets, loss)
-        folds = split_folds(self.cv, given_X, weighted, groups)
+        scorer = (
+            CallableScorer(self.scoring, given_X, data, targets, for_scorer)
+            if callable(self.scoring)
+            else NamedScorer(self.scoring or "accuracy", data, targets, loss)
+        )
+        folds = split_folds(self.cv, given_X, weighted, for_splitter)
         problem = Problem(loss, 0, 0, self.fit_intercept, self.tol, self.max_iter, settings.penalty_factor(self))
         search = Search(data, problem, self.Cs_, self.l1_ratios_, folds, scorer)
+
+        def report(done: int, score: float) -> None:
+            progress.show(done, score)
+            if progress.tasks:
+                progress.tasks.end_step()
+
         try:
-            with progress_bar(self.verbose, "fit", "score", search.scores.size) as progress:
-                search.run(self._threads(), progress)
+            search.run(self._threads(), report)
         except NotFiniteError:
             explain_not_finite(self, X)
             raise overflow() from None
@@ -144,7 +250,7 @@ class LogisticRegressionCV(ProbabilisticModel):
     def _choice(self) -> Place:
         means = mean_scores(self.scores_)
         if np.isnan(means).all():
-            raise ValueError(f"scoring={self.scoring!r} gave NaN on every fold, so there is no best C.")
+            raise ValueError(f"scoring={self.scoring!r} gave NaN on every fold: no fold's test rows define it.")
         rows, columns = np.nonzero(means == np.nanmax(means))
         best = self.Cs_[columns].argmin()
         return int(rows[best]), int(columns[best])

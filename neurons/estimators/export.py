@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn import linear_model
 from sklearn.base import BaseEstimator, clone
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.preprocessing import LabelBinarizer
+lazy from sklearn import linear_model
+lazy from sklearn.multiclass import OneVsRestClassifier
+lazy from sklearn.preprocessing import LabelBinarizer
 
 from . import settings
 
@@ -31,7 +31,7 @@ def to_sklearn(model: Any) -> BaseEstimator:
 def _counterpart(model: Any) -> Any:
     """Unfitted, with our objective as far as scikit-learn can state it, and a tolerance that reaches its optimum."""
     shared = {"fit_intercept": model.fit_intercept, "class_weight": model.class_weight}
-    rows = getattr(model, "total_weight_", 1.0)  # which a stream does not have
+    rows = getattr(model, "total_weight_", None) or 1.0  # which a stream does not have
     if hasattr(model, "C_"):
         alpha, l1_ratio = 1 / model.C_, model.l1_ratio_
     else:

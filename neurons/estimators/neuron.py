@@ -2,12 +2,24 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter, is_
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.callback import CallbackSupportMixin
 
-from .._validation import check_features, explain_not_finite, is_dask
+from .._validation import (
+    Targets,
+    check_features,
+    explain_not_finite,
+    find_classes,
+    is_dask,
+    read_targets,
+    require_two_classes,
+    require_within_limits,
+    weigh_classes,
+)
 from ..fastcore import (
     Dataset,
     Loss,
@@ -22,32 +34,30 @@ from ..fastcore import (
     solve,
 )
 from . import settings
-from .convergence import divergence, overflow, warn_of_epochs, warn_of_worsening, warn_unless_converged
+from .convergence import divergence, not_distributed, overflow, warn_of_epochs, warn_of_worsening, warn_unless_converged
 from .holdout import hold_out, laid_out_like
-from .model import LinearModel
-from .progress import progress_bar
-from .targets import Targets, find_classes, read_targets, require_two_classes, weigh_classes
+from .linear_model import LinearModel
+from .progress import Progress, callback_tasks, has_callbacks, reporting
+lazy from ..backends.dask import DistributedRows, check_columns
 
 _ALARMING_LOSS = 1e3  # zero weights lose under 1, but a piece of a stream may fairly lose far more
 _parameter_values = attrgetter(*settings.NAMES)
 
 
-class Neuron(LinearModel):
-    """The parameters that all four classifiers share. The manual's API page has the details.
+class _Stopped(Exception):
+    """A callback ends an exact fit at these weights and intercepts."""
 
-    C, alpha, weight_decay, l1_ratio, penalty_factor : the penalty. `alpha` is 1 / C.
-    fit_intercept, class_weight, warm_start, random_state, n_jobs, verbose : as in scikit-learn.
-    solver : "auto" solves exactly, unless a minibatch setting is given; or "sgd" or "adam".
-    tol, max_iter : an exact fit ends within the fraction `tol` of the optimum. For minibatches, None runs every epoch.
-    batch_size, learning_rate, schedule, momentum, average, init, shuffle : minibatch settings.
-    early_stopping, validation_fraction, n_iter_no_change : when a minibatch fit stops.
-    """
+
+class Neuron(CallbackSupportMixin, LinearModel):
+    """The parameters and the training that the classifiers share. Each of those supplies its loss."""
 
     _matrix_targets: ClassVar[str | None] = None  # what a 2-D y means: see `read_targets`
     _default_C: ClassVar[float] = 1.0
     _trainer: Trainer | None = None
     _stream: tuple[tuple[Any, ...], Settings] | None = None  # partial_fit's settings, and the parameters behind them
     history_: dict[str, list[float]]
+    loss_: float | None
+    total_weight_: float | None
 
     def __init__(
         self,
@@ -106,22 +116,74 @@ class Neuron(LinearModel):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """Trains the model. With `X_val` and `y_val`, `history_` also gets their loss, which early stopping follows."""
-        settings.check_parameters(self)
-        draft = self._draft()
-        if is_dask(X):
-            from ..backends.dask import fit
+        """Train the model. A failed or interrupted fit leaves it as it was.
 
-            fit(draft, X, y, sample_weight, X_val, y_val)
-        else:
-            draft._fit(X, y, sample_weight, X_val, y_val)
-        self.__dict__ = draft.__dict__
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dask collection of shape (rows, features)
+            The training rows.
+        y : array of shape (rows,)
+            Each row's class. `LogisticRegression` also takes a 0/1 matrix of labels, and `SoftmaxRegression` a matrix
+            of probabilities or counts.
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
+        X_val, y_val : optional
+            Validation rows. `history_` gets their loss, which early stopping follows.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from neurons import LogisticRegression
+        >>> LogisticRegression().fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"]).coef_.round(2)
+        array([[0.96]])
+        """
+        settings.check_parameters(self)
+        exact = settings.is_exact(self)
+        step, quantity, steps = ("iteration", "objective", None) if exact else ("epoch", "loss", self.max_iter)
+        with reporting(
+            self, step, quantity, steps, X, y, sample_weight=sample_weight, X_val=X_val, y_val=y_val
+        ) as progress:
+            draft = self._draft()
+            (draft._fit_on_workers if is_dask(X) else draft._fit)(X, y, sample_weight, X_val, y_val, exact, progress)
+            self.__dict__ = draft.__dict__
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One epoch of minibatch training on these rows. The first call must be told all the `classes`."""
+        """Train for one epoch of minibatches on these rows. It updates `coef_` in place.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+            A piece of the stream.
+        y : array of shape (rows,)
+            Each row's class, or a matrix as in `fit`.
+        classes : array, optional
+            All the classes that the stream will hold. The first call needs them.
+        sample_weight : array of shape (rows,), optional
+            Each row's weight.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from neurons import LogisticRegression
+        >>> model = LogisticRegression().partial_fit([[-1], [1]], [0, 1], classes=[0, 1])
+        >>> model.partial_fit([[-2], [2]], [0, 1]).predict([[3]])
+        array([1])
+        """
+        if has_callbacks(self):
+            with callback_tasks(self, "partial_fit", "", 0, X, y, {"sample_weight": sample_weight}):
+                return self._take_piece(X, y, classes, sample_weight)
+        return self._take_piece(X, y, classes, sample_weight)
+
+    def _take_piece(self, *piece: Any) -> Self:
         model = self if hasattr(self, "coef_") else self._draft()
-        model._partial_fit(X, y, classes, sample_weight)
+        model._partial_fit(*piece)
         self.__dict__ = model.__dict__
         return self
 
@@ -131,30 +193,56 @@ class Neuron(LinearModel):
         draft.__dict__.update(self.__dict__)
         return draft
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, exact: bool, progress: Progress) -> None:
         X = check_features(self, X, reset=True)
         targets = weigh_classes(read_targets(y, sample_weight, X.shape[0], self._matrix_targets), self.class_weight)
         require_two_classes(targets)
         loss, data = self._describe(X, targets)
         warm = self._adopt(targets, data.outputs)
         validation = self._read_validation(X_val, y_val)
-        exact = settings.is_exact(self)
         try:
             if exact:
-                self._fit_exactly(loss, lambda *task: solve(data, *task), data.total_weight, warm, validation)
+                self._fit_exactly(loss, partial(solve, data), data.total_weight, warm, progress, validation)
             else:
-                self._fit_by_minibatch(loss, data, warm, validation)
+                self._fit_by_minibatch(loss, data, warm, validation, progress)
         except NotFiniteError:
             explain_not_finite(self, X)
             if validation is not None:
                 explain_not_finite(self, validation.X, "X_val")
             raise (overflow() if exact else divergence(self.learning_rate)) from None
 
-    def _describe(self, X: Any, targets: Targets) -> tuple[Loss, Dataset]:
+    def _fit_on_workers(
+        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, exact: bool, progress: Progress
+    ) -> None:
+        if not exact:
+            raise not_distributed(self)
+        if X_val is not None or y_val is not None:
+            raise ValueError("X_val and y_val can't be used in a distributed fit. Call score on them afterwards.")
+        reader = object.__new__(type(self))  # knows the columns, and carries no earlier fit to the workers
+        for model in (self, reader):
+            check_columns(model, X, reset=True)
+        require_within_limits(self.n_features_in_, 1)
+        rows = DistributedRows(reader, X, y, sample_weight, self._matrix_targets, self.n_jobs)
+        try:
+            statistics = rows.summarise(self.class_weight)
+            require_two_classes(targets := statistics.in_brief())
+            loss, outputs = self._loss_for(targets, self.n_features_in_)
+            warm = self._adopt(targets, outputs)
+            self._fit_exactly(loss, partial(rows.solve, outputs), statistics.total_weight, warm, progress)
+        except NotFiniteError:
+            rows.explain_not_finite()
+            raise overflow() from None
+
+    def _loss_for(self, targets: Targets, features: int) -> tuple[Loss, int]:
+        """The loss, and the number of outputs."""
         loss, outputs = self._loss_and_outputs(2 if targets.multilabel else len(targets.classes))
-        return loss, Dataset(
-            X, targets.values, len(targets.classes) if targets.multilabel else outputs, targets.weights
-        )
+        outputs = len(targets.classes) if targets.multilabel else outputs
+        require_within_limits(features, outputs)
+        return loss, outputs
+
+    def _describe(self, X: Any, targets: Targets) -> tuple[Loss, Dataset]:
+        loss, outputs = self._loss_for(targets, X.shape[1])
+        return loss, Dataset(X, targets.values, outputs, targets.weights)
 
     def _adopt(self, targets: Targets, outputs: int) -> bool:
         """Takes on the classes, and returns whether the present weights are the start."""
@@ -195,36 +283,57 @@ class Neuron(LinearModel):
         solver: Callable[[Problem, int, Solution | None], Solution],
         total_weight: float,
         warm: bool,
+        progress: Progress,
         validation: Dataset | None = None,
     ) -> None:
         assert self.tol is not None
-        threads, validation_losses = self._threads(), []
+        threads, tasks = self._threads(), progress.tasks
+        losses: list[float] = []
+        objectives: list[float] = []
+        validation_losses: list[float] = []
+
+        def show(iteration: int, objective: float) -> None:
+            objectives.append(objective)
+            progress.show(iteration, objective)
 
         def observe(coef: np.ndarray, intercept: np.ndarray) -> None:
-            assert validation is not None
-            validation_losses.append(mean_loss(validation, loss, coef, intercept, threads))
+            if validation is not None:
+                validation_losses.append(mean_loss(validation, loss, coef, intercept, threads))
+            if tasks:
+                losses.append(objectives[-1] - settings.penalty_of(self, coef, total_weight))
+                if tasks.end_step(self._so_far(coef, intercept)):
+                    raise _Stopped(coef.copy(), intercept.copy())
 
-        with progress_bar(self.verbose, "iteration", "objective", None) as progress:
-            problem = Problem(
-                loss,
-                *settings.penalties(self, total_weight),
-                self.fit_intercept,
-                self.tol,
-                self.max_iter,
-                settings.penalty_factor(self),
-                progress,
-                None if validation is None else observe,
-            )
+        problem = Problem(
+            loss,
+            *settings.penalties(self, total_weight),
+            self.fit_intercept,
+            self.tol,
+            self.max_iter,
+            settings.penalty_factor(self),
+            show,
+            observe if tasks or validation is not None else None,
+        )
+        try:
             solution = solver(problem, threads, Solution(*self._parameters()) if warm else None)
+        except _Stopped as stop:
+            solution = Solution(stop.args[0], stop.args[1], objectives=objectives[-len(losses) :], losses=losses)
+        else:
+            warn_unless_converged(solution, problem, stacklevel=5)
         self.coef_, self.intercept_, self._trainer = solution.coef, solution.intercept, None
-        self.total_weight_ = total_weight
+        self.total_weight_, self.loss_ = total_weight, solution.losses[-1]
         self.n_iter_, self.converged_ = len(solution.objectives), solution.stop is Stop.CONVERGED
         self._record(loss=solution.losses, objective=solution.objectives, validation_loss=validation_losses)
-        warn_unless_converged(solution, problem, stacklevel=5)
+
+    def _so_far(self, coef: np.ndarray, intercept: np.ndarray) -> dict[str, Any]:
+        """The attributes of a model that predicts with these weights."""
+        return vars(self) | {"coef_": coef.copy(), "intercept_": intercept.copy()}
 
     # Minibatch fits
 
-    def _fit_by_minibatch(self, loss: Loss, data: Dataset, warm: bool, validation: Dataset | None) -> None:
+    def _fit_by_minibatch(
+        self, loss: Loss, data: Dataset, warm: bool, validation: Dataset | None, progress: Progress
+    ) -> None:
         trainer = copy.deepcopy(self._resumed(loss)) if warm else self._fresh(loss, data.outputs)
         if self.early_stopping and validation is None:
             data, validation = hold_out(data, self.validation_fraction, trainer.seed)
@@ -236,11 +345,10 @@ class Neuron(LinearModel):
             l2, l1 = l2 * mean_weight, l1 * mean_weight
         elif data.weights is not None:
             data = Dataset(data.X, data.targets, data.outputs, data.weights / mean_weight, data.rows)
-        with progress_bar(self.verbose, "epoch", "loss", self.max_iter) as progress:
-            chosen = settings.minibatch_settings(self, l2, l1), settings.stopping(self)
-            run = trainer.fit(data, *chosen, validation, self._threads(), progress)
+        chosen = settings.minibatch_settings(self, l2, l1), settings.stopping(self)
+        run = trainer.fit(data, *chosen, validation, self._threads(), progress.show)
         self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
-        self.n_iter_, self.converged_ = len(run.losses), run.converged
+        self.n_iter_, self.converged_, self.loss_ = len(run.losses), run.converged, None
         self._record(loss=run.losses, validation_loss=run.validation_losses)
         if run.worsened:
             warn_of_worsening(self.learning_rate)
@@ -278,7 +386,7 @@ class Neuron(LinearModel):
             self._record(loss=[])
         self.history_["loss"].append(mean)
         self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
-        self.n_iter_, self.converged_ = 1, False
+        self.n_iter_, self.converged_, self.loss_, self.total_weight_ = 1, False, None, None
         if mean > _ALARMING_LOSS * data.outputs and not loss.mistake_driven:
             warn_of_worsening(self.learning_rate)
 

@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
+from sklearn import config_context, get_config
 
 from ..fastcore import Dataset, Path, Problem, Stop
-from .folds import Fold, FoldScorer
+from .folds import Fold
 from .path_means import PathMeans, Place
 from .settings import split_penalty
 
@@ -21,18 +22,13 @@ _NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' ow
 _LEAST_SHARED_ENTRIES = 1 << 17  # smaller fits are mostly Python, which threads can't share
 _SHARED_WEIGHTS = 1 << 24  # in all the fits that run at once
 
+Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, int], float]  # of weights, intercepts, rows and threads
 _Traces = list[tuple[Place, np.ndarray, np.ndarray | None]]  # what `PathMeans.add` takes
 
 
 class Search:
     def __init__(
-        self,
-        data: Dataset,
-        problem: Problem,
-        Cs: np.ndarray,
-        l1_ratios: np.ndarray,
-        folds: list[Fold],
-        scorer: FoldScorer,
+        self, data: Dataset, problem: Problem, Cs: np.ndarray, l1_ratios: np.ndarray, folds: list[Fold], scorer: Scorer
     ) -> None:
         """`problem` has all but the penalty."""
         self._data, self._Cs, self._l1_ratios, self._folds, self._scorer = data, Cs, l1_ratios, folds, scorer
@@ -56,8 +52,10 @@ class Search:
                 self._add(self._trace(number, threads, progress))
             return
 
+        config = get_config()  # which each thread has for itself
+
         def trace(number: int) -> _Traces:
-            with self._sharing_failure():
+            with self._sharing_failure(), config_context(**config):
                 return self._trace(number, 1, progress)
 
         with ThreadPoolExecutor(workers) as pool, self._sharing_failure():
@@ -74,7 +72,7 @@ class Search:
                 l2, l1 = split_penalty(1 / self._Cs[column] / training.total_weight, l1_ratio)
                 solution = path.solve(self._problem._replace(l2=l2, l1=l1))
                 with self._lock:  # a user's scorer need not be safe for threads
-                    score = self._scorer.score(solution, fold.test, threads)
+                    score = self._scorer(solution.coef, solution.intercept, fold.test, threads)
                     progress(next(self._done), score)
                 self.scores[number, row, column], self.iterations[number, row, column] = score, len(solution.objectives)
                 if solution.stop in (Stop.ITERATIONS, Stop.STALLED):

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import os
 import warnings
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -145,6 +144,13 @@ def penalties(estimator: Any, total_weight: float) -> tuple[float, float]:
     return split_penalty(alpha(estimator, total_weight) / total_weight if decay is None else decay, estimator.l1_ratio)
 
 
+def penalty_of(estimator: Any, coef: np.ndarray, total_weight: float) -> float:
+    l2, l1 = penalties(estimator, total_weight)
+    return float(
+        np.sum((l2 * coef**2 / 2 + l1 * np.abs(coef)) * (1 if (f := penalty_factor(estimator)) is None else f))
+    )
+
+
 def split_penalty(strength: float, l1_ratio: float) -> tuple[float, float]:
     return float(strength) * (1 - float(l1_ratio)), float(strength) * float(l1_ratio)
 
@@ -200,19 +206,3 @@ def stopping(estimator: Any) -> Stopping:
 def draw_seed(random_state: Any) -> int:
     drawn = random_state if _whole(random_state) else check_random_state(random_state).randint(1 << 62)
     return int(drawn) * 0x9E3779B97F4A7C15 % (1 << 64)  # far apart, since each epoch adds 1
-
-
-@cache
-def _quota() -> int:
-    from joblib import cpu_count  # it knows of containers' limits, but is slow
-
-    return cpu_count()
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Never more than the cores: the results are the same, and more threads would only wait for each other."""
-    cores = min(_quota(), len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else _quota()
-    if n_jobs is None:  # joblib sets this in its workers
-        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        n_jobs = int(limit) if limit.isdecimal() and int(limit) else cores
-    return max(1, min(n_jobs, cores) if n_jobs > 0 else cores + 1 + n_jobs)

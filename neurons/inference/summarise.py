@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import check_features, explain_not_finite
+from .._validation import Targets, check_features, class_totals, explain_not_finite
 from ..errors import InputError, counted, listed, quoted
 from ..estimators import settings
 from ..estimators.neuron import Neuron
-from ..estimators.targets import Targets, class_totals
 from ..fastcore import CollinearError, DegenerateError, NotFiniteError, SeparableError, Solution, maximum_likelihood
 from .summary import Summary
 

@@ -16,7 +16,7 @@ import safetensors.numpy
 from .. import estimators
 from .._output import FilePath, write_atomically
 from ..errors import InputError
-from ..estimators.model import LinearModel
+from ..estimators.linear_model import LinearModel
 from .encoding import Encoding
 from .encoding.parts import Categories, Indexed, Numbers, Text
 from .model import Model, check_threshold
@@ -37,6 +37,7 @@ _FITTED = (
     "alpha_",
     "l1_ratio_",
     "total_weight_",
+    "loss_",
 )
 _RECORDS = {record.__name__: record for record in (Model, Encoding, Numbers, Categories, Indexed, Text)}
 _PARTS = {"table": (Numbers, Categories, Text), "array": (Numbers,), "svmlight": (Indexed,)}

@@ -3,12 +3,15 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import log_loss
+from sklearn.metrics import f1_score, log_loss, make_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from neurons import LogisticRegression, LogisticRegressionCV
@@ -23,12 +26,12 @@ def problem(classes=3, rows=150):
     return make_classification(rows, 10, n_informative=4, n_classes=classes, flip_y=0.1, random_state=0)
 
 
-def theirs(**settings):
-    defaults = {"Cs": CS, "l1_ratios": (0,), "scoring": "neg_log_loss", "solver": "newton-cholesky", "tol": 1e-10}
-    return linear_model.LogisticRegressionCV(use_legacy_attributes=False, **defaults | settings)
+def theirs(Cs=CS, **settings):
+    defaults = {"l1_ratios": (0,), "scoring": "neg_log_loss", "solver": "newton-cholesky", "tol": 1e-10}
+    return linear_model.LogisticRegressionCV(alphas=1 / np.array(Cs), **defaults | settings)
 
 
-@parametrize_with_checks([LogisticRegressionCV(Cs=[0.1, 10.0], cv=2)])
+@parametrize_with_checks([LogisticRegressionCV()])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -42,7 +45,7 @@ def test_matches_scikit_learn(layout, classes, class_weight):
     model = LogisticRegressionCV(Cs=CS, class_weight=class_weight).fit(layout(X), y, weights)
     expected = theirs(class_weight=class_weight).fit(X, y, weights)
     assert type(model.C_) is float and type(model.l1_ratio_) is float
-    assert model.C_ == expected.C_
+    assert model.alpha_ == expected.alpha_
     np.testing.assert_allclose(model.scores_, expected.scores_, rtol=1e-5)
     np.testing.assert_allclose(model.coef_path_, expected.coefs_paths_.mean(axis=0)[..., :-1], atol=1e-4)
     np.testing.assert_allclose(model.predict_proba(layout(X)), expected.predict_proba(X), atol=1e-6)
@@ -53,7 +56,7 @@ def test_elastic_net_grid_matches_scikit_learn():
     grid = {"Cs": [1.0, 0.1], "l1_ratios": [0.2, 1.0], "cv": 3}
     model = LogisticRegressionCV(**grid).fit(X, y)
     expected = theirs(**grid, solver="saga", tol=1e-8, max_iter=10_000, random_state=0).fit(X, y)
-    assert (model.C_, model.l1_ratio_) == (expected.C_, expected.l1_ratio_)
+    assert (model.alpha_, model.l1_ratio_) == (expected.alpha_, expected.l1_ratio_)
     np.testing.assert_allclose(model.scores_, expected.scores_, rtol=1e-4)
 
 
@@ -107,7 +110,9 @@ def test_a_fold_that_lacks_a_class_scores_as_the_other_classes_alone():
     rows = np.arange(len(y))
     training, test = rows[(rows < 100) & (y < 2)], rows[100:]
     model = LogisticRegressionCV(Cs=[1.0], cv=[(training, test)]).fit(X, y)
-    pair = linear_model.LogisticRegression(C=2, tol=1e-10).fit(X[training], y[training])  # one sigmoid for two outputs
+    pair = linear_model.LogisticRegression(alpha=0.5, tol=1e-10).fit(
+        X[training], y[training]
+    )  # one sigmoid for two outputs
     test = test[y[test] < 2]
     assert model.scores_.item() == pytest.approx(-log_loss(y[test], pair.predict_proba(X[test])), rel=1e-5)
 
@@ -165,7 +170,7 @@ def test_unfinished_fits_warn():
         ({"l1_ratios": [np.nan]}, "'l1_ratios'"),
         ({"tol": None}, "'tol'"),
         ({"scoring": "acuracy"}, "acuracy"),
-        ({"scoring": ["accuracy"]}, "scoring must be"),
+        ({"scoring": ["accuracy"]}, "'scoring' parameter"),
         ({"scoring": lambda *_: np.nan}, "NaN on every fold"),
         ({"cv": [([0, 1, 150], [2])]}, "Fold 0 of cv"),
     ],
@@ -235,3 +240,67 @@ def test_an_error_in_one_thread_ends_the_other_folds():
     with pytest.raises(ZeroDivisionError):
         LogisticRegressionCV(Cs=np.geomspace(0.01, 1, 20), scoring=scoring, n_jobs=2).fit(*wide_problem("sparse", 2))
     assert len(calls) < 30
+
+
+@pytest.mark.parametrize(
+    ("scoring", "classes"),
+    [
+        *((name, 2) for name in ("f1", "recall", "average_precision", "neg_brier_score", "roc_auc", "roc_auc_ovo")),
+        *((f"roc_auc_{kind}", 3) for kind in ("ovo", "ovr", "ovo_weighted", "ovr_weighted")),
+        ("average_precision", 3),
+    ],
+)
+def test_named_scorers_score_text_labels_as_numbers(scoring, classes):
+    X, y = problem(classes)
+    y[:40] = 0  # so that weighted means differ
+    model = LogisticRegressionCV(Cs=CS[1:], cv=3, scoring=scoring).fit(X, np.array(["a", "b", "c"])[y])
+    search = GridSearchCV(LogisticRegression(), {"C": CS[1:]}, cv=3, scoring=scoring).fit(X, y)
+    np.testing.assert_allclose(model.scores_.mean(axis=0)[0], search.cv_results_["mean_test_score"], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class", "ignore:y_pred contains classes")
+@pytest.mark.parametrize("rare", [1, 2])
+@pytest.mark.parametrize("weights", [None, np.linspace(1, 2, 150)], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    "scoring", ["roc_auc_ovo", "roc_auc_ovr", "average_precision", "neg_brier_score", "f1_macro", "top_k_accuracy"]
+)
+def test_a_rare_class_leaves_every_fold_a_score(scoring, weights, rare):
+    X, y = problem()
+    y[:rare] = 3
+    assert np.isfinite(LogisticRegressionCV(Cs=[1.0], scoring=scoring).fit(X, y, weights).scores_).all()
+
+
+def test_a_class_that_test_rows_lack_is_left_out_of_a_mean():
+    X, y = problem()
+    folds = [(np.arange(100), 100 + np.flatnonzero(y[100:] < 2))]
+    model, test = LogisticRegression(C=0.1).fit(X[:100], y[:100]), folds[0][1]
+    auc = np.mean([roc_auc_score(y[test] == k, model.predict_proba(X[test])[:, k]) for k in (0, 1)])
+    f1 = f1_score(y[test], model.predict(X[test]), average="macro")
+    for scoring, expected in [("roc_auc_ovo", auc), ("roc_auc_ovr", auc), ("f1_macro", f1)]:
+        search = LogisticRegressionCV(Cs=[0.1], cv=folds, scoring=scoring).fit(X, y)
+        assert search.scores_.item() == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_a_score_that_no_fold_defines_is_refused():
+    with pytest.raises(ValueError, match=r"'roc_auc'.*no fold's test rows define it"):
+        LogisticRegressionCV(scoring="roc_auc").fit(problem()[0], np.arange(150) == 0)
+
+
+def test_metadata_is_routed_to_the_splitter_and_the_scorer():
+    X, y = problem(2)
+    sites, costs = np.arange(150) % 9, np.linspace(1, 2, 150)
+    folds = list(GroupKFold(3).split(X, y, sites))
+    expected = LogisticRegressionCV(Cs=CS, cv=folds).fit(scale(X), y, costs)
+    with sklearn.config_context(enable_metadata_routing=True):
+        search = LogisticRegressionCV(Cs=CS, cv=GroupKFold(3)).set_fit_request(sample_weight=True)
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        make_pipeline(scaler, search).fit(X, y, groups=sites, sample_weight=costs).score(X, y)
+        np.testing.assert_allclose(search.scores_, expected.scores_)
+
+        scorer = make_scorer(lambda y, predicted, cost: cost.sum()).set_score_request(cost=True)
+        search = LogisticRegressionCV(Cs=[1], cv=GroupKFold(3).set_split_request(groups="site"), scoring=scorer)
+        search.fit(X, y, site=sites, cost=costs)
+        np.testing.assert_allclose(search.scores_.ravel(), [costs[test].sum() for _, test in folds])
+    with pytest.raises(TypeError, match=r"site.*enable_metadata_routing"):
+        search.fit(X, y, site=sites)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 
 import dask
@@ -18,7 +19,7 @@ from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from neurons import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
-from neurons.backends.dask.spread import Spread
+from neurons.backends.dask.partitions import Partitions
 from neurons.backends.dask.sums import ClusterSums
 from neurons.fastcore import Dataset
 from neurons.fastcore.columns import ColumnTally
@@ -127,6 +128,29 @@ def test_dataframe_with_unknown_sizes_and_empty_partitions():
     with pytest.warns(UserWarning, match="does not have valid feature names") as caught:
         model.predict(chunked(X)).compute()
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("index", [np.arange(ROWS), np.arange(ROWS) % 50], ids=["unique", "repeated"])
+@pytest.mark.parametrize("reorder", ["shuffle", "merge", "sort"])
+def test_each_row_of_a_reordered_frame_gets_its_own_prediction(reorder, index):
+    local = table().assign(key=np.arange(ROWS) % 37).set_axis(index)
+    model = LogisticRegression().fit(local[NAMES], WORDS)
+    frame = dd.from_pandas(local, npartitions=8, sort=False)
+    keys = dd.from_pandas(pd.DataFrame({"key": range(37), "other": 1}), npartitions=8)
+    frame = {"shuffle": frame.shuffle("key"), "merge": frame.merge(keys), "sort": frame.sort_values("key")}[reorder]
+    rows = frame[NAMES]
+    with dask.config.set(scheduler=forbid_computing) if reorder != "sort" else nullcontext():
+        predicted, probabilities = model.predict(rows), model.predict_proba(rows)
+    result = frame.assign(predicted=predicted, fig=probabilities["fig"]).compute()
+    assert result.predicted.tolist() == model.predict(result[NAMES]).tolist()
+    np.testing.assert_allclose(result.fig, model.predict_proba(result[NAMES])[:, 0])
+
+
+def test_a_frame_s_predictions_name_a_bad_partition():
+    model = LogisticRegression().fit(table()[NAMES], Y)
+    frame = dd.from_pandas(table()[NAMES].mask(lambda rows: rows.index.to_series() == 403, axis=0), npartitions=3)
+    with pytest.raises(ValueError, match=r"(?s)partition 2: .*row 3, column 'x0'"):
+        model.decision_function(frame).compute()
 
 
 def test_soft_and_multilabel_targets():
@@ -282,7 +306,7 @@ def test_moments_merge():
 
 
 def test_sums_are_added_in_a_fixed_tree():
-    nested = Spread([str(number) for number in range(10)], (), None).total(lambda a, b: f"({a}{b})")
+    nested = Partitions([str(number) for number in range(10)], (), None).total(lambda a, b: f"({a}{b})")
     assert nested == "((((((((01)2)3)4)5)6)7)(89))"
 
 

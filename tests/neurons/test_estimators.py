@@ -28,7 +28,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
 from neurons import Adaline, LogisticRegression, Perceptron, SoftmaxRegression
-from neurons.estimators.settings import thread_count
+from neurons._validation import thread_count
 
 ALL = [Perceptron, Adaline, LogisticRegression, SoftmaxRegression]
 X, y = load_iris(return_X_y=True)

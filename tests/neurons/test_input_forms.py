@@ -8,8 +8,8 @@ from scipy import sparse, special
 from sklearn.metrics import accuracy_score
 
 from neurons import LogisticRegression
-from neurons import _validation as validation
 from neurons._validation import check_features
+from neurons._validation import features as validation
 
 TYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64", "bool"]
 

@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from ..._validation import is_dask
-from .spread import Spread
+from .partitions import Partitions
 
 
 @dataclass
@@ -57,16 +57,14 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     validate_data(estimator, header, reset=reset, skip_check_array=True)
 
 
-def unlabelled_batches(X: Any, n_jobs: int | None) -> tuple[Spread, tuple[float, ...]]:
-    """A batch for every partition, and their lengths, which may be NaN. Nothing is computed."""
-    X = X if isinstance(X, da.Array) else X.optimize()
-    lengths = _declared_lengths(X)
-    starts = [None if math.isnan(start) else int(start) for start in np.cumsum((0, *lengths))]
+def unlabelled_batches(X: da.Array, n_jobs: int | None) -> Partitions:
+    """A batch for every partition. Nothing is computed."""
+    starts = [None if math.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
     items = [Task(None, Batch, rows, None, None, number, starts[number]) for number, rows in enumerate(_partitions(X))]
-    return Spread(items, [X], n_jobs), lengths
+    return Partitions(items, [X], n_jobs)
 
 
-def labelled_batches(X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Spread:
+def labelled_batches(X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Partitions:
     """A batch for every partition that has rows."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
@@ -88,7 +86,7 @@ def labelled_batches(X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> 
         for number, (start, stop) in enumerate(spans)
         if start < stop
     ]
-    return Spread(items, list(remote.values()), n_jobs)
+    return Partitions(items, list(remote.values()), n_jobs)
 
 
 def _require_collection(value: Any, name: str) -> None:
@@ -127,7 +125,7 @@ def _lengths(collections: dict[str, Any], n_jobs: int | None) -> dict[str, list[
     unknown = [name for name in collections if math.isnan(sum(lengths[name]))]
     if unknown:
         partitions = [partition for name in unknown for partition in _partitions(collections[name])]
-        counts = iter(Spread(partitions, list(collections.values()), n_jobs).map(_height).gather())
+        counts = iter(Partitions(partitions, list(collections.values()), n_jobs).map(_height).gather())
         lengths |= {name: [next(counts) for _ in lengths[name]] for name in unknown}
     return lengths
 

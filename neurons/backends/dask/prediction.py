@@ -1,4 +1,4 @@
-"""Predictions on a Dask collection: each partition goes through a copy of the model."""
+"""Predictions on a Dask collection: each partition goes through a copy of a fitted estimator."""
 
 import copy
 from typing import Any
@@ -6,20 +6,25 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from sklearn.metrics import accuracy_score
+lazy import pandas as pd
 
-from ...estimators.model import LinearModel
 from .batches import Batch, check_columns, labelled_batches, unlabelled_batches
 
 
-def predict_lazily(model: LinearModel, method: str, X: Any) -> da.Array:
-    """What `method` returns, with a chunk for each partition of X."""
+def predict_lazily(model: Any, method: str, X: Any) -> Any:
+    """What `method` returns, partitioned as X is: an array for an array, and a Series or DataFrame for a DataFrame.
+
+    A frame's rows have no fixed order after a shuffle or a join, so only its index can tie an answer to its row.
+    """
     frozen = _freeze(model, X)
-    batches, lengths = unlabelled_batches(X, model.n_jobs)
     like = _empty_answer(frozen, method, X)
-    return batches.map(_answer, frozen, method, like).to_array(lengths, like)
+    if isinstance(X, da.Array):
+        return unlabelled_batches(X, model.n_jobs).map(_answer, frozen, method, like).to_array(X.chunks[0], like)
+    meta = _indexed_answer(X._meta, frozen, method, like)
+    return X.map_partitions(_indexed_answer, frozen, method, like, meta=meta, enforce_metadata=False)
 
 
-def score(model: LinearModel, X: Any, y: Any, sample_weight: Any) -> float:
+def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     frozen = _freeze(model, X)
     right, weight = labelled_batches(X, y, sample_weight, model.n_jobs).map(_count_right, frozen).total(np.add)
     if not weight:
@@ -27,7 +32,7 @@ def score(model: LinearModel, X: Any, y: Any, sample_weight: Any) -> float:
     return float(right / weight)
 
 
-def _freeze(model: LinearModel, X: Any) -> LinearModel:
+def _freeze(model: Any, X: Any) -> Any:
     """A copy for the workers, which later training can't change before the result is computed."""
     model._require_fitted()
     check_columns(model, X, reset=False)
@@ -39,7 +44,7 @@ def _freeze(model: LinearModel, X: Any) -> LinearModel:
     return frozen
 
 
-def _empty_answer(model: LinearModel, method: str, X: Any) -> np.ndarray:
+def _empty_answer(model: Any, method: str, X: Any) -> np.ndarray:
     """An answer with no rows. Dask needs its shape and dtype, which a row of zeros reveals."""
     if isinstance(X, da.Array):
         row = np.zeros((1, X.shape[1]), X.dtype)
@@ -52,14 +57,21 @@ def _empty_answer(model: LinearModel, method: str, X: Any) -> np.ndarray:
 # These run on the workers.
 
 
-def _answer(batch: Batch, model: LinearModel, method: str, like: np.ndarray) -> np.ndarray:
+def _answer(batch: Batch, model: Any, method: str, like: np.ndarray) -> np.ndarray:
     if not batch.X.shape[0]:
         return like
     with batch.named_in_errors():
         return getattr(model, method)(batch.X).astype(like.dtype, copy=False)
 
 
-def _count_right(batch: Batch, model: LinearModel) -> np.ndarray:
+def _indexed_answer(frame: Any, model: Any, method: str, like: np.ndarray, partition_info: Any = None) -> Any:
+    values = _answer(Batch(frame, None, None, (partition_info or {}).get("number", 0), None), model, method, like)
+    if values.ndim == 1:
+        return pd.Series(values, frame.index)
+    return pd.DataFrame(values, frame.index, model.classes_)
+
+
+def _count_right(batch: Batch, model: Any) -> np.ndarray:
     """The weight of the rows that are predicted rightly, and of all."""
     with batch.named_in_errors():
         predicted = model.predict(batch.X)

@@ -4,21 +4,23 @@ from dataclasses import replace
 
 from ...fastcore import Problem, Solution, coarse_problem, coarse_stride, solve_sums, thinned
 from .batches import Batch
-from .spread import Spread
+from .partitions import Partitions
+from .statistics import RowStatistics, examples_of
 from .sums import ClusterSums
-from .survey import Survey, examples_of
 
 _LEAST_ENTRIES = 1e7  # in a partition: with fewer, a round costs about the same whatever it reads
 
 
-def coarse_start(batches: Spread, survey: Survey, sums: ClusterSums, problem: Problem) -> Solution | None:
+def coarse_start(
+    batches: Partitions, statistics: RowStatistics, sums: ClusterSums, problem: Problem
+) -> Solution | None:
     stride = coarse_stride(sums, problem)
-    if stride is None or survey.entries < _LEAST_ENTRIES * len(batches):
+    if stride is None or statistics.entries < _LEAST_ENTRIES * len(batches):
         return None
     if sums.is_brisk:
-        sample = ClusterSums(batches, survey, sums.outputs, sums.threads, stride)
+        sample = ClusterSums(batches, statistics, sums.outputs, sums.threads, stride)
     else:  # a copy takes a round to make, but then spares reading partitions that were spilled
-        smaller = replace(survey, count=survey.count // stride, entries=survey.entries / stride)
+        smaller = replace(statistics, count=statistics.count // stride, entries=statistics.entries / stride)
         sample = ClusterSums(batches.map(_thin, stride).persist(), smaller, sums.outputs, sums.threads)
     return solve_sums(sample, coarse_problem(sums, problem, stride))
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...estimators.settings import thread_count
+from ..._validation import thread_count
 from ...fastcore import Evaluation, Frame, LocalSums, Request, serial_blas, thinned
 from .batches import Batch
-from .spread import Spread
-from .survey import Survey, examples_of
+from .partitions import Partitions
+from .statistics import RowStatistics, examples_of
 
 # What each partition adds to a round's cost, in the solver's unit: multiplications. It must not depend on the workers,
 # or the path to the optimum would. Ten times as much buys curvature from every row, which takes longer than it saves.
@@ -19,13 +19,19 @@ _BRISK_ENTRIES = 5e7  # in a partition: with more, the time that it takes to sch
 class ClusterSums:
     """`Sums` over batches whose `y` holds `Targets` with the final classes and weights, or over one row in `stride`."""
 
-    def __init__(self, batches: Spread, survey: Survey, outputs: int, threads: int, stride: int = 1) -> None:
+    def __init__(
+        self, batches: Partitions, statistics: RowStatistics, outputs: int, threads: int, stride: int = 1
+    ) -> None:
         self._batches, self._stride = batches, stride
-        self.is_brisk = survey.entries < _BRISK_ENTRIES * len(batches)
-        self.count, self.features, self.outputs = survey.count // stride, len(survey.moments.mean), outputs
-        self.row_entries, self.sparse, self.single = survey.entries / survey.count, survey.sparse, survey.single
-        self.total_weight, self.least_weight = survey.total_weight, survey.least_weight
-        self.class_totals, self.moments = survey.totals[-outputs:], survey.moments
+        self.is_brisk = statistics.entries < _BRISK_ENTRIES * len(batches)
+        self.count, self.features, self.outputs = statistics.count // stride, len(statistics.moments.mean), outputs
+        self.row_entries, self.sparse, self.single = (
+            statistics.entries / statistics.count,
+            statistics.sparse,
+            statistics.single,
+        )
+        self.total_weight, self.least_weight = statistics.total_weight, statistics.least_weight
+        self.class_totals, self.moments = statistics.totals[-outputs:], statistics.moments
         self.latency, self.threads = _LATENCY * len(batches), threads
 
     def evaluate(self, frame: Frame, parameters: np.ndarray, request: Request) -> Evaluation:

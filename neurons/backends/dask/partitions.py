@@ -13,14 +13,14 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 
-from ...estimators.settings import thread_count
+from ..._validation import thread_count
 from .direct import MOST_WORKERS, ask_holders
 
 _FAN_IN = 8
 _INLINE_BYTES = 1 << 20  # up to here, a copy in every task is quicker than a hop between workers
 
 
-class Spread:
+class Partitions:
     """Each item is a value, a future, or a task that has yet to run. Tasks may refer to the chunks of `sources`."""
 
     def __init__(
@@ -31,7 +31,7 @@ class Spread:
     def __len__(self) -> int:
         return len(self._items)
 
-    def map(self, function: Callable[..., Any], *arguments: Any) -> Spread:
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Partitions:
         """Lazily, `function(item, *arguments)`."""
         shared = dict(self._shared)
         if len(self) * sizeof(arguments) > _INLINE_BYTES:
@@ -39,12 +39,12 @@ class Spread:
             shared |= {node.key: node for node in nodes}
             arguments = tuple(TaskRef(node.key) for node in nodes)
         items = [Task(None, function, item, *arguments) for item in self._items]
-        return Spread(items, self._sources, self._n_jobs, shared)
+        return Partitions(items, self._sources, self._n_jobs, shared)
 
-    def persist(self) -> Spread:
+    def persist(self) -> Partitions:
         """Keeps the values where they are computed. A cluster remembers how, and remakes those that a worker loses."""
         name, tasks = self._tasks("partition")
-        return Spread(list(self._run(name, tasks, list(tasks), sync=False)), (), self._n_jobs)
+        return Partitions(list(self._run(name, tasks, list(tasks), sync=False)), (), self._n_jobs)
 
     def gather(self) -> list[Any]:
         name, tasks = self._tasks("gather")

@@ -9,6 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from ..fastcore import sum_by_class
+from .limits import require_within_limits
 
 _TABLE = 1 << 16  # integer labels within this span are looked up rather than sorted
 _SAMPLE = 1024
@@ -35,6 +36,7 @@ def read_targets(
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {count}.")
     weights = _read_weights(sample_weight, rows)
     if matrix and y.ndim == 2 and y.shape[1] > 1:
+        require_within_limits(1, y.shape[1])  # before a sparse y is made dense
         if classes is not None and len(classes) != y.shape[1]:
             raise ValueError(f"y has {y.shape[1]} columns, but the model has {len(classes)} classes.")
         values, weights = _read_shares(y, weights) if matrix == "soft" else (_read_indicators(y), weights)

@@ -1,16 +1,16 @@
-"""What a fit must know of all the rows before it starts. The partitions' surveys merge into one."""
+"""What a fit must know of all the rows before it starts. The partitions' statistics merge into one."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...estimators.targets import Targets, class_totals, find_classes
+from ..._validation import Targets, class_totals, find_classes
 from ...fastcore import Dataset, LocalSums, Moments, weighty
 from .batches import Batch
 
 
 @dataclass
-class Survey:
+class RowStatistics:
     classes: np.ndarray
     shared: bool  # every partition has them all
     totals: np.ndarray  # each class's weight
@@ -24,7 +24,7 @@ class Survey:
     moments: Moments
 
     @classmethod
-    def of(cls, batch: Batch) -> Survey:
+    def of(cls, batch: Batch) -> RowStatistics:
         """`batch.y` holds `Targets`, numbered among the batch's own classes."""
         targets: Targets = batch.y
         local = LocalSums(examples_of(batch, len(targets.classes)), 1)
@@ -43,9 +43,9 @@ class Survey:
         )
 
     @np.errstate(all="ignore")  # the solver reports moments that are not finite
-    def merge(self, other: Survey) -> Survey:
+    def merge(self, other: RowStatistics) -> RowStatistics:
         classes, numbers = find_classes(np.concatenate([self.classes, other.classes]))
-        return Survey(
+        return RowStatistics(
             classes,
             self.shared and other.shared and len(numbers) == 2 * len(classes),
             np.bincount(numbers, np.concatenate([self.totals, other.totals])),
