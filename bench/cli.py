@@ -1,11 +1,13 @@
 """The `neurons bench` command. It imports the scientific libraries only once it runs."""
 
+import math
 import os
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,15 +25,20 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 PICTURES = ("", ".png", ".svg", ".pdf")
+TOUR_SECONDS = 480  # no case of the tour starts later than this
+TOUR_LIMIT = 10.0  # seconds for one run of a peer
+COSTS = "Whole suites, in rough minutes on two cores: " + ", ".join(f"{n} {m}" for n, m in suites.MINUTES.items()) + "."
 
 Plan = list[tuple[str, str, suites.Case]]
 
 
-@click.command(short_help="Race neurons against other libraries.")
+@click.command(short_help="Race neurons against other libraries.", epilog=COSTS)
 @click.argument("names", metavar="[SUITE]...", nargs=-1, type=click.Choice(suites.NAMES))
 @click.option("--case", "cases", multiple=True, metavar="PATTERN", help="Run only these cases, such as 'imdb*'.")
 @click.option("--peer", "peers", multiple=True, metavar="PATTERN", help="Race only these peers, such as 'scikit*'.")
 @click.option("--no-peers", is_flag=True, help="Time neurons alone.")
+@click.option("--peer-python", type=click.Path(exists=True, dir_okay=False, executable=True, path_type=Path),
+              help="Run the peers that this Python lacks under another one.")  # fmt: skip
 @click.option("--list", "list_only", is_flag=True, help="List the cases and run nothing.")
 @click.option("--quick", is_flag=True, help="A few small cases, with no network and no optional peer.")
 @click.option("--data", "own_file", type=FILE, help="Race on your own file.")
@@ -39,8 +46,8 @@ Plan = list[tuple[str, str, suites.Case]]
 @click.option("--data-dir", "folders", type=FOLDER, multiple=True, help="Take data sets from here; never download.")
 @click.option("--offline", is_flag=True, help="Never download.")
 @click.option("--settings", type=FILE, multiple=True, help="Reuse the peers' settings in an earlier --json output.")
-@click.option("--limit", type=click.FloatRange(0, 1e6, min_open=True), default=60, show_default=True,
-              metavar="SECONDS", help="Stop any run of a peer after this long.")  # fmt: skip
+@click.option("--limit", type=click.FloatRange(0, 1e6, min_open=True), metavar="SECONDS",
+              help="Stop any run of a peer after this long.  [default: 60; tour: 10]")  # fmt: skip
 @click.option("--patience", type=click.FloatRange(1), default=1.5, show_default=True,
               help="Drop a peer at this multiple of the fastest peer's time.")  # fmt: skip
 @click.option("--repeats", type=click.IntRange(1), help="Timed runs, if they are short.  [default: 5; quick: 2]")
@@ -49,7 +56,7 @@ Plan = list[tuple[str, str, suites.Case]]
 def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: Any) -> None:
     """Race neurons against the libraries that are installed.
 
-    The suites are epochs, optimum, prediction, start-up, files, scale, tasks and corners. All run unless one is named.
+    With no suite and no --case, it runs a tour of chosen cases, which ends within ten minutes.
 
     \b
     Examples:
@@ -70,7 +77,10 @@ def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: A
     from .results import to_json
 
     _check(plot, options)
-    plan = _plan(names or suites.NAMES, options["cases"], options["quick"], own=options["own_file"] is not None)
+    own = options["own_file"] is not None
+    tour = not (names or options["cases"] or options["quick"] or own)
+    selection = "TOUR" if tour else "QUICK" if options["quick"] and not own else None
+    plan = _plan(names or suites.NAMES, options["cases"], selection, own)
     if options["list_only"]:
         click.echo("\n".join(f"{suite} {case}" for suite, case, _ in plan))
         return
@@ -78,7 +88,7 @@ def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: A
     console = Console(stderr=as_json)
     if not console.is_terminal:
         console.width = 120
-    rules, hardware = _rules(options), machine.describe()
+    rules, hardware = _rules(options, tour), machine.describe(options["peer_python"])
     results: list[Result] = []
     report.print_machine(console, hardware)
     try:
@@ -92,12 +102,14 @@ def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: A
                 own_target=options["target"],
                 notify=lambda message: console.print(Text(message, "yellow")),
             )
-            for result in _run(plan, data, rules, console):
+            for result in _run(plan, data, rules, console, TOUR_SECONDS if tour else math.inf):
                 results.append(result)
                 report.print_race(console, result)
     finally:  # what was measured outlives Ctrl-C
         if results:
             report.print_summary(console, results)
+        if tour:
+            console.print(Text(f"\nThis was a tour. Name a suite to run all of it. {COSTS}"))
         if results and as_json:
             click.echo(to_json(hardware, results))
     if not results:
@@ -106,10 +118,12 @@ def bench(names: tuple[str, ...], as_json: bool, plot: Path | None, **options: A
         from .plots import save_sheet
 
         save_sheet(results, plot)
-    if rules.peers and all(entry.role in ("ours", "witness") for result in results for entry in result.entries):
+    if rules.peers and all(
+        entry.role in ("ours", "prover", "witness") for result in results for entry in result.entries
+    ):
         raise click.UsageError(f"No peer in these cases matches {', '.join(rules.peers)}.")
     if failures := [result.title for result in results if result.failed]:
-        raise click.ClickException(f"neurons failed or fell short in: {', '.join(failures)}")
+        raise click.ClickException(f"neurons failed or gave a wrong answer in: {', '.join(failures)}")
 
 
 @contextmanager
@@ -149,16 +163,26 @@ def _check(plot: Path | None, options: dict[str, Any]) -> None:
         raise click.UsageError("--target names a column of --data, which is missing.")
     if options["peers"] and options["no_peers"]:
         raise click.UsageError("Give --peer or --no-peers, not both.")
+    if options["peer_python"]:
+        from .installed import check_interpreter
+
+        if os.name != "posix":
+            raise click.UsageError("--peer-python does not work on Windows.")
+        options["peer_python"] = options["peer_python"].absolute()  # not resolved: the link marks its environment
+        try:
+            check_interpreter(options["peer_python"])
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--peer-python") from error
 
 
-def _plan(names: Sequence[str], patterns: Sequence[str], quick: bool, own: bool) -> Plan:
+def _plan(names: Sequence[str], patterns: Sequence[str], selection: str | None, own: bool) -> Plan:
     from .referee import matches
 
     plan: Plan = []
     for name in dict.fromkeys(names):
         suite = suites.load(name)
-        wanted = patterns or (suite.QUICK if quick and not own else ["*"])
-        cases = suite.OWN_CASES if own else suite.CASES
+        wanted = patterns or (getattr(suite, selection, ()) if selection else ["*"])
+        cases = getattr(suite, "OWN_CASES", {}) if own else suite.CASES
         plan += [(name, case, build) for case, build in cases.items() if matches(case, wanted)]
     for pattern in patterns:
         if not any(matches(case, [pattern]) for _, case, _ in plan):
@@ -168,7 +192,7 @@ def _plan(names: Sequence[str], patterns: Sequence[str], quick: bool, own: bool)
     return plan
 
 
-def _rules(options: dict[str, Any]) -> "Rules":
+def _rules(options: dict[str, Any], tour: bool) -> "Rules":
     from .referee import Rules
     from .results import read_results
 
@@ -177,21 +201,26 @@ def _rules(options: dict[str, Any]) -> "Rules":
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--settings") from error
     return Rules(
-        limit=options["limit"],
+        limit=options["limit"] or (TOUR_LIMIT if tour else Rules.limit),
         patience=options["patience"],
         repeats=options["repeats"] or (2 if options["quick"] else 5),
         peers=() if options["no_peers"] else options["peers"] or None,
         extras=not options["quick"] or bool(options["peers"]),
         earlier=earlier,
+        peer_python=options["peer_python"],
     )
 
 
-def _run(plan: Plan, data: "Data", rules: "Rules", console: "Console") -> Iterator["Result"]:
+def _run(plan: Plan, data: "Data", rules: "Rules", console: "Console", seconds: float) -> Iterator["Result"]:
     from rich.text import Text
 
     from .referee import Referee
 
-    for suite, case, build in plan:
+    deadline = monotonic() + seconds
+    for place, (suite, case, build) in enumerate(plan):
+        if monotonic() > deadline:
+            console.print(Text(f"Out of time: {len(plan) - place} cases are left out.", "yellow"))
+            return
         # A slow spinner: drawing it takes time from the entrant.
         with console.status(Text(f"{suite} {case}"), refresh_per_second=1) as status:
             try:

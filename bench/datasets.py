@@ -10,9 +10,6 @@ import numpy as np
 from scipy import sparse
 from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.preprocessing import StandardScaler
-
-from neurons.tabular import encoding, reading
 
 from .problem import Problem
 
@@ -67,7 +64,9 @@ SOURCES = {
     "covtype": Source(481_012, 54, 2, np.float64, fetch=_fetch_lodgepole),
     "covtype7": Source(80_000, 54, 7, np.float64, fetch=lambda download: _fetch_covtype(download, 80_000)),
     "fashion": Source(60_000, 784, 10, fetch=_fetch_fashion),
+    "golub": Source(38, 3_051, 2, np.float64),
     "imdb": Source(25_000, 74_851, 2, words=200),
+    "leukemia": Source(126, 12_625, 4, np.float64),
     "news20": Source(11_314, 130_107, 20, words=220, fetch=_fetch_news),
 }
 
@@ -98,9 +97,7 @@ class Data:
         return self._loaded[name]
 
     def scaled(self, name: str) -> Problem:
-        """Dense columns standardised."""
-        problem = self.load(name)
-        return problem if problem.is_sparse else problem.but(X=StandardScaler().fit_transform(problem.X))
+        return self.load(name).scaled()
 
     def tfidf(self, name: str) -> Problem:
         problem = self.load(name)
@@ -114,7 +111,7 @@ class Data:
             return X, y, name
         source = SOURCES[name]
         if self.quick:
-            source = source._replace(rows=QUICK_ROWS, features=min(source.features, QUICK_WORDS))
+            source = source._replace(rows=min(source.rows, QUICK_ROWS), features=min(source.features, QUICK_WORDS))
         elif real := self._read_folders(name) or self._fetch(name):
             return *real, name
         return *synthesise(source), f"synthetic {name}"
@@ -170,6 +167,8 @@ def read_own(path: Path, target: str | None) -> Arrays:
     """Any file but an .npz is encoded as `neurons train` would encode it."""
     if path.suffix == ".npz":
         return read_npz(path)
+    from neurons.tabular import encoding, reading
+
     data = encoding.read_training_set(reading.Source(path), encoding.Choices(target=target))
     encoder = encoding.learn_encoding(data, data.batches, scale=None)
     blocks = [encoder.transform(batch) for batch in data.batches]

@@ -12,7 +12,7 @@ RESOLUTION = 16  # the search ends within a sixteenth of the least work
 def search(knob: Knob, attempt: Callable[[float], Trial], reaches: Callable[[Trial], bool], to_beat: float) -> None:
     """Double the work until it is enough, then bisect. Give up once a run that falls short takes `to_beat` seconds.
 
-    `attempt` runs and records one value of the knob.
+    A knob with only a few, coarse values is turned one at a time. `attempt` runs and records one value of the knob.
     """
     too_little, enough = 0, None  # counted in the knob's values; a run that had to be stopped is `enough` too
     step = 1
@@ -28,7 +28,7 @@ def search(knob: Knob, attempt: Callable[[float], Trial], reaches: Callable[[Tri
         if enough is None:
             # Aim just past the time to beat, where one run settles that this solver can't win.
             growth = min(2, 1.2 * to_beat / trial.seconds)
-            step = min(math.ceil(step * growth), len(knob.values))
+            step = step + 1 if len(knob.values) <= RESOLUTION else min(math.ceil(step * growth), len(knob.values))
         elif enough - too_little > max(1, enough // RESOLUTION):
             step = (too_little + enough) // 2
         else:

@@ -5,23 +5,19 @@ import platform
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import joblib
 
-_PACKAGES = """
-    fastneurons numba numpy scipy scikit-learn cyanure dask dask-ml glum jax liblinear-official pandas pyarrow
-    scikit-learn-intelex skglm snapml statsmodels torch vowpalwabbit
-"""
+from . import installed
 
 
 def cores() -> int:
     return joblib.cpu_count()
 
 
-def describe() -> dict[str, Any]:
+def describe(peer_python: Path | None = None) -> dict[str, Any]:
     flags = (_field("cpuinfo", "flags") or _field("cpuinfo", "Features") or "").split()
     return {
         "cpu": _field("cpuinfo", "model name") or platform.processor() or platform.machine(),
@@ -29,7 +25,8 @@ def describe() -> dict[str, Any]:
         "cores": cores(),
         "memory_bytes": _bytes("meminfo", "MemTotal"),
         "system": f"{platform.system()} {platform.machine()}",
-        "versions": {"python": platform.python_version()} | _versions(),
+        "versions": installed.versions(),
+        "peer_versions": peer_python and installed.versions(peer_python),
     }
 
 
@@ -43,14 +40,6 @@ def watch_memory() -> Callable[[], int | None]:
         return lambda: None
     before = _bytes("self/status", "VmRSS") or 0
     return lambda: max(0, (_bytes("self/status", "VmHWM") or 0) - before)
-
-
-def _versions() -> dict[str, str]:
-    versions = {}
-    for name in _PACKAGES.split():
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
 
 
 def _field(file: str, name: str) -> str | None:

@@ -47,13 +47,13 @@ def _draw_ratios(axes: Axes, results: list[Result]) -> None:
 def _draw_progress(axes: Axes, result: Result) -> None:
     for entry in result.entries:
         points = sorted((t.seconds, max(FLOOR, result.excess(t))) for t in entry.trials if t.score is not None)
-        if points and entry.role != "witness":
+        if points and entry.role not in ("prover", "witness"):
             style = "k*" if entry.role == "ours" else ".-" if entry.role == "peer" else "x"
             seconds, excess = zip(*points, strict=True)
             axes.plot(
                 seconds, list(accumulate(excess, min)), style, label=entry.name, markersize=12 if style == "k*" else 5
             )
-    axes.axhline(result.tolerance or FLOOR, color="grey", linestyle=":")
+    axes.axhline(result.goal.tolerance if result.goal else FLOOR, color="grey", linestyle=":")
     axes.set(xscale="log", yscale="log", title=result.title, xlabel="Seconds")
     axes.set_ylabel(f"{result.measure.capitalize()} above the best")
     axes.legend(fontsize=7)

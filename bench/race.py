@@ -1,26 +1,45 @@
-"""What a suite declares: a subject to work on, and the entrants that race on it."""
+"""What a suite declares: a subject to work on, the entrants that race on it, and the check of our answer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any, Literal, NamedTuple
 
-Role = Literal["ours", "peer", "reference", "witness"]
+Role = Literal[
+    "ours",
+    "variant",  # neurons run another way: checked as ours is, and shown beside it
+    "peer",  # sets the time to beat
+    "reference",  # is only shown
+    "prover",  # a tight fit of our own. It is believed only as far as the subject's lower bound proves it
+    "witness",  # a fit that owes nothing to our code
+]
 Setting = dict[str, Any]
+Score = float | list[float | None]  # a list has a score for each fit of a path, or None for a fit that is not judged
 
 
 class Subject:
-    """The input of a race, and the judge of every entrant's output. `str` describes it."""
+    """The input of a race. `str` describes it."""
 
     measure = ""  # the name of what `score` returns
 
-    def score(self, output: Any) -> float | None:
+    def score(self, answer: Any) -> Score | None:
         """Lower is better."""
+        return None
+
+    def lower_bound(self, answer: Any) -> Score | None:
+        """A score that nothing can beat. The better the answer, the closer the bound."""
         return None
 
     def sample(self) -> "Subject":
         """A cheap version on which a peer warms up."""
         return self
+
+
+class Timed(NamedTuple):
+    """What a call returns if another process has done the work, and timed it."""
+
+    answer: Any
+    seconds: float
+    peak_bytes: int | None = None
 
 
 class Knob(NamedTuple):
@@ -36,28 +55,53 @@ TOLERANCE = Knob("tol", [float(f"{10 ** (-step / 12):.2g}") for step in range(-1
 
 @dataclass(frozen=True)
 class Entrant:
-    """One contestant. Only a peer sets the time to beat; a reference is shown beside it; a witness finds the optimum.
+    """One contestant. It runs in another process, so its functions must pickle.
 
     `prepare(subject, threads, **setting)` does what isn't timed and returns the call that is.
-    It runs in another process, so it must pickle.
     """
 
     name: str
     prepare: Callable[..., Callable[[], Any]]
     role: Role = "peer"
-    needs: str | None = None  # an optional module
+    needs: str | None = None  # an optional module, or "R::package"
     knob: Knob | None = None
     threaded: bool = True
+    read: Callable[[Any], Any] | None = None  # turns what the call returns into the answer, off the clock
 
     @property
-    def installed(self) -> bool:
-        return self.needs is None or find_spec(self.needs) is not None
+    def is_ours(self) -> bool:
+        return self.role in ("ours", "variant")
+
+
+class Goal(NamedTuple):
+    """We, and every peer that has a knob, must come within the fraction `tolerance` of the best score of any run.
+
+    That score stands only once a lower bound or a witness is within the fraction `slack` of it. With no `slack`, the
+    witness need only take part: nothing converges to the best score on held-out rows.
+    """
+
+    tolerance: float
+    slack: float | None = None
+
+
+class Audit(NamedTuple):
+    """Compares our answer with an independent one. `deviation` runs in the referee's process, off the clock."""
+
+    against: str
+    deviation: Callable[[Any], float]
+    tolerance: float
 
 
 @dataclass(frozen=True)
 class Race:
-    """With a `tolerance`, we and every peer that has a knob must come within that fraction of the best score."""
+    """We get a time only if every one of our timed runs meets the `goal` and passes the `audits`."""
 
     subject: Subject
     entrants: Sequence[Entrant]
-    tolerance: float | None = None
+    goal: Goal | None = None
+    audits: Sequence[Audit] = ()
+    group: str = ""  # the summary takes a mean over each group of a suite
+
+    def __post_init__(self) -> None:
+        if not (self.goal or self.audits):
+            raise TypeError("A race needs a goal or an audit, to check our answer.")

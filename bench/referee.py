@@ -8,16 +8,15 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import joblib
-
-from . import hindsight, machine
+from . import hindsight, installed, machine, transport
+from .judge import Judge
 from .race import Entrant, Knob, Race, Setting
 from .results import Entry, Result, Trial
-from .worker import REPEAT_BUDGET, EntrantError, Worker
+from .timing import REPEAT_BUDGET, EntrantError
+from .worker import Worker
 
-HANG = 600.0  # seconds after which even our own run is stopped
+HANG = 600.0  # seconds after which even our own run, or a witness's, is stopped
 GRACE = 1.0  # seconds that any run may take: stopping it would cost as much, in a new process
-SECOND_OPINION = 3.0  # seconds for a witness, once another has answered
 CHEAP = 0.5  # seconds for a fit, below which a second search costs little
 ONE_THREAD = {"threads": 1}
 SLOWER_BEFORE = "slower in the earlier run"
@@ -32,6 +31,7 @@ class Rules:
     peers: Sequence[str] | None = None  # patterns of names; None admits all
     extras: bool = True  # whether entrants that need an optional package take part
     earlier: Sequence[Result] = ()
+    peer_python: Path | None = None  # runs the peers that our interpreter lacks
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -41,42 +41,47 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
 class Referee:
     def __init__(self, suite: str, case: str, race: Race, rules: Rules) -> None:
         self.race, self.rules = race, rules
-        self.result = Result(suite, case, str(race.subject), race.subject.measure, race.tolerance)
+        self.result = Result(suite, case, str(race.subject), race.subject.measure, race.goal, group=race.group)
+        self.judge = Judge(race, self.result)
         same = (old for old in rules.earlier if (old.suite, old.case, old.subject) == (suite, case, str(race.subject)))
         self.earlier = next(same, None)
-        if self.earlier and any(entrant.role == "witness" for entrant in race.entrants):
-            self.result.best_score = self.earlier.best_score
-        self.knows_optimum = self.result.best_score is not None
+        if self.earlier and self.earlier.confirmed and race.goal and race.goal.slack is not None:
+            self.result.best_score, self.result.evidence = self.earlier.best_score, self.earlier.evidence
 
     def run(self, announce: Callable[[str], object] = lambda name: None) -> Result:
         with TemporaryDirectory(prefix="neurons-bench-") as folder:
-            subject_file = Path(folder, "subject")
-            joblib.dump(self.race.subject, subject_file)
+            Path(folder, "subject").write_bytes(transport.dumps(self.race.subject))
             for entrant in filter(self._invited, self.race.entrants):
-                must_reach = self.race.tolerance is not None and (entrant.role == "ours" or entrant.knob is not None)
+                must_reach = self.race.goal is not None and (entrant.is_ours or entrant.knob is not None)
                 entry = Entry(entrant.name, entrant.role, must_reach, skipped=self._excuse(entrant))
                 self.result.entries.append(entry)
                 if entry.skipped:
                     continue
                 announce(f"{self.result.title}: {entrant.name}")
-                worker = Worker(entrant, subject_file)
+                worker = Worker(entrant, Path(folder), self._interpreter(entrant))
                 try:
                     self._enter(entrant, entry, worker)
                 except EntrantError as error:
                     entry.error = str(error)
                 finally:
                     worker.stop()
+        self.judge.close()
         return self.result
 
     def _invited(self, entrant: Entrant) -> bool:
-        if entrant.role == "witness":
-            return not self.knows_optimum
+        if entrant.role in ("prover", "witness"):
+            return not self.result.confirmed
         return entrant.role == "ours" or self.rules.peers is None or matches(entrant.name, self.rules.peers)
 
+    def _interpreter(self, entrant: Entrant) -> Path | None:
+        if entrant.needs and not entrant.is_ours and not installed.has(entrant.needs):
+            return self.rules.peer_python
+        return None
+
     def _excuse(self, entrant: Entrant) -> str | None:
-        if not entrant.installed:
+        if entrant.needs and not installed.has(entrant.needs, self._interpreter(entrant)):
             return NOT_INSTALLED
-        if entrant.needs and not self.rules.extras:
+        if entrant.needs and not self.rules.extras and entrant.role != "witness":
             return "left out of a quick run"
         if self.earlier and self.rules.peers is None and entrant.knob and (old := self._earlier_entry(entrant)):
             lost = old.trials and self.earlier.seconds(old) > self.rules.patience * self.earlier.time_to_beat
@@ -87,25 +92,36 @@ class Referee:
     def _earlier_entry(self, entrant: Entrant) -> Entry | None:
         return next((e for e in self.earlier.entries if e.name == entrant.name), None) if self.earlier else None
 
+    def _known_settings(self, entrant: Entrant) -> list[Setting]:
+        """The least work that reached the goal in the earlier run, on each number of threads that is worth a run."""
+        earlier, old, knob = self.earlier, self._earlier_entry(entrant), entrant.knob
+        if not (earlier and old and (best := earlier.fastest(old))):
+            return []
+        good = [trial.setting for trial in old.trials if earlier.counts(old, trial)]
+        if knob:
+            good.sort(key=lambda setting: setting[knob.name], reverse=knob.values[0] < knob.values[-1])
+        least = {setting["threads"]: setting for setting in good}
+        worthwhile = least.values() if best.seconds < CHEAP else [least[best.setting["threads"]]]
+        return [setting for setting in worthwhile if setting["threads"] <= machine.cores()]
+
     def _enter(self, entrant: Entrant, entry: Entry, worker: Worker) -> None:
         result, rules = self.result, self.rules
         all_cores = {"threads": machine.cores() if entrant.threaded else 1}
 
         def attempt(setting: Setting, repeats: int = 1) -> Trial:
-            trial = worker.trial(setting, self._limit(entrant), repeats)
-            result.record(entry, trial)
-            return trial
+            limit = self._limit(entrant)
+            if measured := worker.measure(setting, limit, repeats):
+                return self.judge.record(entrant, entry, setting, measured)
+            result.record(entry, stopped := Trial(setting, [limit], finished=False))
+            return stopped
 
         if entrant.role != "peer":
-            attempt(all_cores, 1 if entrant.role == "witness" else rules.repeats)
+            attempt(all_cores, 1 if entrant.role in ("prover", "witness") else rules.repeats)
             return
 
-        old = self._earlier_entry(entrant)
-        known = self.earlier and old and self.earlier.fastest(old)
-        if known and known.setting["threads"] <= machine.cores():
-            trial = attempt(known.setting, rules.repeats)
-            if result.counts(entry, trial) or not trial.finished:
-                return
+        known = [attempt(setting, rules.repeats) for setting in self._known_settings(entrant)]
+        if known and all(result.counts(entry, trial) or not trial.finished for trial in known):
+            return
 
         def search(knob: Knob, threads: Setting) -> None:
             to_beat = min(rules.patience * result.time_to_beat, rules.limit) / 1.5  # leaves room to finish a run
@@ -125,13 +141,12 @@ class Referee:
                 attempt(found.setting | ONE_THREAD)
 
         best = result.fastest(entry)
-        if best and best.seconds <= rules.patience * result.time_to_beat and best.seconds < REPEAT_BUDGET:
+        contends = best and best.seconds <= rules.patience * result.time_to_beat and best.seconds < REPEAT_BUDGET
+        if best and contends and rules.repeats > 1:
             attempt(best.setting, rules.repeats)
 
     def _limit(self, entrant: Entrant) -> float:
-        if entrant.role == "ours":
+        if entrant.role not in ("peer", "reference"):
             return HANG
-        if entrant.role == "witness":
-            return HANG if self.result.best_score is None else SECOND_OPINION
         to_beat = self.result.time_to_beat if entrant.role == "peer" else math.inf
         return min(self.rules.limit, max(GRACE, self.rules.patience * to_beat))

@@ -1,6 +1,7 @@
 """The tables on the terminal. Every cell is `Text`, so that no name or message is read as markup."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any
 
@@ -30,6 +31,8 @@ def print_machine(console: Console, machine: dict[str, Any]) -> None:
     hardware = machine["cpu"], machine["vectors"], f"{machine['cores']} cores", memory, machine["system"]
     console.print(Text(", ".join(filter(None, hardware)), "bold"))
     console.print(Text(", ".join(f"{name} {version}" for name, version in machine["versions"].items()), "dim"))
+    if peers := machine["peer_versions"]:
+        console.print(Text("Peers: " + ", ".join(f"{name} {version}" for name, version in peers.items()), "dim"))
 
 
 def print_race(console: Console, result: Result) -> None:
@@ -39,31 +42,40 @@ def print_race(console: Console, result: Result) -> None:
     for entry in result.entries:
         if entry.skipped:
             skipped[entry.skipped].append(entry.name)
-        elif entry.role != "witness":
+        elif entry.role not in ("prover", "witness"):
             table.add_row(*map(Text, _row(result, entry)), style="bold" if entry.role == "ours" else None)
         if entry.error:
             errors.append(f"{entry.name} failed: {entry.error}")
     if table.rows:
         console.print(table)
-    if result.tolerance and result.best_score is not None:
-        console.print(Text(f"Goal: within {result.tolerance:.2g} of the best, {result.best_score:.8g}", "dim"))
+    for line in _checks(result):
+        console.print(Text(line, "dim"))
     for reason, names in skipped.items():
         console.print(Text(f"Skipped, {reason}: {', '.join(names)}", "dim"))
     for error in errors:
         console.print(Text(error, "red"))
 
 
+def _checks(result: Result) -> Iterator[str]:
+    if result.goal and result.best_score is not None:
+        best = " at every value" if isinstance(result.best_score, list) else f", {result.best_score:.8g}"
+        evidence = f". Against {result.evidence.source}: {result.doubt:.1e}" if result.evidence else ""
+        yield f"Goal: within {result.goal.tolerance:.2g} of the best{best}{evidence}"
+    for against, deviation in result.deviations.items():
+        yield f"Checked: {deviation:.2g} from {against}"
+
+
 def print_summary(console: Console, results: list[Result]) -> None:
     table = _table("Case", "Ours", "Fastest peer", "Ratio")
-    for suite in dict.fromkeys(result.suite for result in results):
-        members = [result for result in results if result.suite == suite]
+    for suite, group in dict.fromkeys((result.suite, result.group) for result in results):
+        members = [result for result in results if (result.suite, result.group) == (suite, group)]
         for result in members:
             ours = result.ours and result.fastest(result.ours)
             cells = result.title, duration(ours.seconds) if ours else "", result.ratio.peer if result.ratio else ""
             table.add_row(*map(Text, (*cells, verdict(result))))
         if len(ratios := [result.ratio for result in members if result.ratio]) > 1:
             mean = "over " * any(r.is_bound for r in ratios) + f"{geometric_mean(r.value for r in ratios):.3g}x"
-            table.add_row(f"{suite}, geometric mean of {len(ratios)}", "", "", mean, style="bold")
+            table.add_row(f"{suite}, geometric mean of {len(ratios)} {group}".strip(), "", "", mean, style="bold")
     console.print()
     console.print(table)
 
@@ -108,7 +120,7 @@ def _row(result: Result, entry: Entry) -> list[str]:
 def _score(result: Result, trial: Trial) -> str:
     if trial.score is None:
         return ""
-    return f"+{result.excess(trial):.1e}" if result.tolerance else f"{trial.score:.5g}"
+    return f"+{result.excess(trial):.1e}" if result.goal else f"{trial.score:.5g}"
 
 
 def _setting(entry: Entry, trial: Trial) -> str:

@@ -6,7 +6,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .race import Role, Setting
+import numpy as np
+
+from .race import Goal, Role, Score, Setting
 
 
 @dataclass
@@ -15,7 +17,7 @@ class Trial:
 
     setting: Setting
     runs: list[float]  # seconds
-    score: float | None = None
+    score: Score | None = None  # the worst of its answers'
     peak_bytes: int | None = None
     finished: bool = True  # otherwise `runs` holds the time at which it was stopped
 
@@ -28,10 +30,17 @@ class Trial:
 class Entry:
     name: str
     role: Role
-    must_reach: bool = False  # whether a trial counts only when its score is within the race's tolerance
+    must_reach: bool = False  # whether a trial counts only when its score meets the race's goal
     trials: list[Trial] = field(default_factory=list)
     skipped: str | None = None
     error: str | None = None
+
+
+class Evidence(NamedTuple):
+    """What speaks for the best score, beside our own word: a lower bound, or a witness's score."""
+
+    source: str
+    score: Score
 
 
 class Ratio(NamedTuple):
@@ -51,9 +60,12 @@ class Result:
     case: str
     subject: str
     measure: str = ""
-    tolerance: float | None = None
-    best_score: float | None = None
+    goal: Goal | None = None
+    best_score: Score | None = None
     entries: list[Entry] = field(default_factory=list)
+    evidence: Evidence | None = None
+    deviations: dict[str, float] = field(default_factory=dict)  # the worst of our answers, in each audit
+    group: str = ""
 
     @property
     def title(self) -> str:
@@ -61,17 +73,33 @@ class Result:
 
     def record(self, entry: Entry, trial: Trial) -> None:
         entry.trials.append(trial)
-        if trial.score is not None and (self.best_score is None or trial.score < self.best_score):
-            self.best_score = trial.score
+        if trial.score is not None:
+            best = np.fmin(np.array(trial.score, float), np.array(self.best_score, float))  # None is NaN, and loses
+            self.best_score = np.where(np.isnan(best), np.array(None), best).tolist()
+
+    def _relative(self, score: Score | None) -> np.ndarray:
+        if score is None or self.best_score is None:
+            return np.array(math.inf)
+        best = np.array(self.best_score, float)
+        return (np.array(score, float) - best) / np.maximum(best, 1e-300)
 
     def excess(self, trial: Trial) -> float:
-        """The fraction by which a trial's score is above the best."""
-        if trial.score is None or self.best_score is None:
-            return math.inf
-        return (trial.score - self.best_score) / max(self.best_score, 1e-300)
+        """The fraction by which a trial's score is above the best. For a path, at its worst value."""
+        return float(np.nanmax(self._relative(trial.score)))
+
+    @property
+    def doubt(self) -> float:
+        """The fraction between the best score and the evidence for it."""
+        return float(np.max(abs(self._relative(self.evidence and self.evidence.score))))
+
+    @property
+    def confirmed(self) -> bool:
+        if self.goal is None or self.evidence is None:
+            return False
+        return self.goal.slack is None or self.doubt <= self.goal.slack
 
     def counts(self, entry: Entry, trial: Trial) -> bool:
-        return trial.finished and (not entry.must_reach or self.excess(trial) <= (self.tolerance or 0))
+        return trial.finished and not (entry.must_reach and self.goal and self.excess(trial) > self.goal.tolerance)
 
     def fastest(self, entry: Entry) -> Trial | None:
         return min((t for t in entry.trials if self.counts(entry, t)), key=lambda t: t.seconds, default=None)
@@ -100,7 +128,8 @@ class Result:
 
     @property
     def failed(self) -> bool:
-        return self.ours is None or not (self.ours.skipped or self.fastest(self.ours))
+        own = [entry for entry in self.entries if entry.role in ("ours", "variant")]
+        return not own or not all(entry.skipped or self.fastest(entry) for entry in own)
 
     @property
     def ratio(self) -> Ratio | None:
@@ -114,8 +143,11 @@ class Result:
 
 
 def to_json(machine: dict[str, Any], results: list[Result]) -> str:
-    races = [asdict(result) | {"ratio": result.ratio and result.ratio._asdict()} for result in results]
-    return json.dumps({"machine": machine, "results": races}, indent=1)
+    def race(result: Result) -> dict[str, Any]:
+        named = {"goal": result.goal, "evidence": result.evidence, "ratio": result.ratio}
+        return asdict(result) | {key: value and value._asdict() for key, value in named.items()}
+
+    return json.dumps({"machine": machine, "results": list(map(race, results))}, indent=1)
 
 
 def read_results(path: Path) -> list[Result]:
@@ -123,10 +155,11 @@ def read_results(path: Path) -> list[Result]:
         return Entry(trials=[Trial(**trial) for trial in raw.pop("trials")], **raw)
 
     def result(raw: dict[str, Any]) -> Result:
-        raw.pop("ratio", None)
-        return Result(entries=[entry(item) for item in raw.pop("entries")], **raw)
+        goal, evidence, _ = raw.pop("goal"), raw.pop("evidence"), raw.pop("ratio")
+        entries = [entry(item) for item in raw.pop("entries")]
+        return Result(goal=goal and Goal(**goal), evidence=evidence and Evidence(**evidence), entries=entries, **raw)
 
     try:
         return [result(raw) for raw in json.loads(path.read_bytes())["results"]]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is not the output of `neurons bench --json`: {error!r}") from error
+        raise ValueError(f"{path} is not the output of this version's `neurons bench --json`: {error!r}") from error

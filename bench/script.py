@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple
+
+from .race import Timed
 
 # The process reports its own peak: the one from `getrusage` would include its parent's memory.
 _REPORT_PEAK = """
@@ -17,13 +18,8 @@ if os.path.exists("/proc/self/status"):
 _PEAK = re.compile(r"^VmHWM:\s*(\d+) kB", re.MULTILINE)
 
 
-class Finished(NamedTuple):
-    stdout: str
-    seconds: float
-    peak_bytes: int | None
-
-
-def run_python(code: str, *arguments: str | Path, **environment: str) -> Finished:
+def run_python(code: str, *arguments: str | Path, **environment: str) -> Timed:
+    """The answer is what the code prints."""
     start = perf_counter()
     process = subprocess.run(
         [sys.executable, "-P", "-c", _REPORT_PEAK + code, *arguments],
@@ -37,8 +33,8 @@ def run_python(code: str, *arguments: str | Path, **environment: str) -> Finishe
         complaint = _PEAK.sub("", process.stderr).strip().splitlines()
         raise RuntimeError(complaint[-1] if complaint else f"exit code {process.returncode}")
     peak = _PEAK.search(process.stderr)
-    return Finished(process.stdout, seconds, 1024 * int(peak[1]) if peak else None)
+    return Timed(process.stdout, seconds, 1024 * int(peak[1]) if peak else None)
 
 
-def run_neurons(*arguments: str | Path) -> Finished:
+def run_neurons(*arguments: str | Path) -> Timed:
     return run_python("from neurons.cli import main; main()", *arguments)

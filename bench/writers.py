@@ -4,7 +4,6 @@ import csv
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from scipy import special
 
 _BLOCK_ROWS = 10_000
@@ -17,13 +16,16 @@ def write_csv(path: Path, columns: dict[str, np.ndarray]) -> None:
         writer.writerows(zip(*(column.tolist() for column in columns.values()), strict=True))
 
 
-def mixed_table(rows: int) -> dict[str, np.ndarray]:
-    """Eight columns of numbers, one with gaps, four of categories, and a label that depends on them all."""
-    rng = np.random.default_rng(0)
+def mixed_table(rows: int, seed: int = 0) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Eight columns of numbers, one with gaps, four of categories, and a label that depends on them all.
+
+    Labels follow one model, whatever the seed. Its log odds come second.
+    """
+    truth, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
     columns, scores = {}, np.zeros(rows)
     for index in range(8):
         values = rng.standard_normal(rows)
-        scores += rng.normal(scale=0.5) * values
+        scores += truth.normal(scale=0.5) * values
         scale = 10 ** (index // 2)
         columns[f"number{index}"] = (
             np.round(scale * (values + 3), 3) if index % 2 else (scale * 10 * values).astype(int)
@@ -31,9 +33,9 @@ def mixed_table(rows: int) -> dict[str, np.ndarray]:
     columns["number1"] = np.where(rng.random(rows) < 0.05, None, columns["number1"].astype(object))
     for levels in (2, 5, 12, 40):
         codes = rng.integers(levels, size=rows)
-        scores += rng.normal(scale=0.5, size=levels)[codes]
+        scores += truth.normal(scale=0.5, size=levels)[codes]
         columns[f"category{levels}"] = np.array([f"level_{code}" for code in range(levels)], object)[codes]
-    return columns | {"label": np.where(rng.random(rows) < special.expit(scores), "yes", "no")}
+    return columns | {"label": np.where(rng.random(rows) < special.expit(scores), "yes", "no")}, scores
 
 
 def write_sparse(path: Path, rows: int, seed: int, *, vowpal: bool = False) -> None:
@@ -41,6 +43,8 @@ def write_sparse(path: Path, rows: int, seed: int, *, vowpal: bool = False) -> N
 
     With `vowpal`, the same rows in Vowpal Wabbit's format.
     """
+    import pyarrow as pa
+
     fields, levels = 30, 3_333
     truth = np.random.default_rng(0).normal(scale=0.6, size=fields * levels + 1)
     rng, bar = np.random.default_rng([1, seed]), " |" * vowpal

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,12 @@ def sklearn_solvers(problem: Problem) -> list[str]:
     """Those that minimise this problem's objective, the likeliest winner first."""
     binary = problem.outputs == 1 or problem.y.ndim == 2
     parameters = problem.X.shape[1] * (1 if binary else problem.outputs)
+    small = parameters <= MOST_HESSIAN_ROWS
     applies = {
-        "newton-cholesky": not problem.l1_ratio and parameters <= MOST_HESSIAN_ROWS,
-        "liblinear": binary and not problem.fit_intercept and problem.l1_ratio in (0, 1),  # it penalises intercepts
+        "newton-cholesky": small and not problem.l1_ratio,
         "newton-cg": not problem.l1_ratio,
+        "newton-cd-gram": small and problem.l1_ratio,
+        "newton-cd": problem.l1_ratio or problem.rows < parameters,
         "lbfgs": not problem.l1_ratio,
         "saga": True,
     }
@@ -37,18 +40,38 @@ def sklearn_solvers(problem: Problem) -> list[str]:
 
 
 def sklearn_model(problem: Problem, library: str = "sklearn", **settings: Any) -> Any:
-    return import_module(f"{library}.linear_model").LogisticRegression(**problem.penalty, random_state=0, **settings)
+    kind = import_module(f"{library}.linear_model").LogisticRegression
+    # The peers' own interpreter may hold an older scikit-learn, and intelex has its own signature.
+    strength = {"alpha": 1 / problem.C} if "alpha" in signature(kind).parameters else {"C": problem.C}
+    return kind(l1_ratio=problem.l1_ratio, fit_intercept=problem.fit_intercept, random_state=0, **strength, **settings)
 
 
 def sklearn_fit(problem: Problem, threads: int, solver: str, **stop: Any) -> Fit:
-    return problem.fitting(sklearn_model(problem, solver=solver, **NO_STOP | stop))
+    model = sklearn_model(problem, solver=solver, **NO_STOP | stop)
+    if problem.y.ndim == 1:
+        return problem.fitting(model)
+    from sklearn.multiclass import OneVsRestClassifier
+
+    def fit() -> Weights:
+        fits = OneVsRestClassifier(model, n_jobs=threads).fit(problem.X, problem.y).estimators_
+        return Weights(np.vstack([one.coef_ for one in fits]), np.hstack([one.intercept_ for one in fits]))
+
+    return fit
 
 
 def sklearn_default(problem: Problem, threads: int) -> Fit:
-    """The default solver takes no L1 penalty, and its error message points to SAGA."""
     if problem.loss == "squared":
         return ridge_fit(problem, threads, "auto", tol=1e-4, max_iter=None)
-    return problem.fitting(sklearn_model(problem, solver="saga" if problem.l1_ratio else "lbfgs"))
+    if problem.loss == "squared_hinge":
+        return svc_fit(problem, threads, "auto", tol=1e-4, max_iter=1_000)
+    return problem.fitting(sklearn_model(problem))
+
+
+def svc_fit(problem: Problem, threads: int, dual: bool | str, **stop: Any) -> Fit:
+    """It penalises its intercept, so the problem must have none."""
+    from sklearn.svm import LinearSVC
+
+    return problem.fitting(LinearSVC(C=problem.C, dual=dual, fit_intercept=False, random_state=0, **NO_STOP | stop))
 
 
 def ridge_fit(problem: Problem, threads: int, solver: str, **stop: Any) -> Fit:
@@ -63,15 +86,20 @@ def intelex_fit(problem: Problem, threads: int, solver: str, **stop: Any) -> Fit
 
 
 def liblinear_fit(problem: Problem, threads: int, solver: int, tol: float) -> Fit:
+    """Only its primal solvers can leave an intercept unpenalised."""
     from liblinear.liblinearutil import train
 
     c_library = ctypes.CDLL(None if os.name == "posix" else "ucrtbase")
+    options = f"-q -s {solver} -c {problem.C} -e {tol}{' -B 1 -R' * problem.fit_intercept}"
+    features = problem.X.shape[1]
 
     def fit() -> Weights:
         c_library.srand(1)  # it shuffles with C's `rand`, and every repeat must do the same work
-        model = train(problem.y, sparse.csr_matrix(problem.X), f"-q -s {solver} -c {problem.C} -e {tol}")
-        coef = np.ctypeslib.as_array(model.w, (model.nr_feature,))
-        return Weights(coef * (1 if model.label[0] == 1 else -1))  # its positive class is the first that it met
+        model = train(problem.y, sparse.csr_matrix(problem.X), options)
+        W = np.ctypeslib.as_array(model.w, (features + problem.fit_intercept, problem.outputs))
+        # It numbers the classes as it meets them.
+        W = W[:, np.argsort(model.get_labels())] if problem.outputs > 1 else W * (1 if model.label[0] == 1 else -1)
+        return Weights(W[:features].T, W[features] if problem.fit_intercept else 0.0)
 
     return fit
 
@@ -88,7 +116,7 @@ def cyanure_fit(problem: Problem, threads: int, **stop: Any) -> Fit:
     from cyanure.estimators import Classifier
 
     logging.disable(logging.INFO)
-    l1, l2 = problem.alpha * problem.l1_ratio, problem.alpha * (1 - problem.l1_ratio)
+    l1, l2 = problem.weight_decay * problem.l1_ratio, problem.weight_decay * (1 - problem.l1_ratio)
     penalty = {0.0: "l2", 1.0: "l1"}.get(problem.l1_ratio, "elasticnet")
     settings = {"lambda_1": l1 or l2, "lambda_2": l2 if l1 else 0, "n_threads": threads, "verbose": False}
 
@@ -103,7 +131,7 @@ def cyanure_fit(problem: Problem, threads: int, **stop: Any) -> Fit:
 def glum_fit(problem: Problem, threads: int, max_iter: int) -> Fit:
     from glum import GeneralizedLinearRegressor
 
-    settings = {"alpha": problem.alpha, "l1_ratio": problem.l1_ratio, "fit_intercept": problem.fit_intercept}
+    settings = {"alpha": problem.weight_decay, "l1_ratio": problem.l1_ratio, "fit_intercept": problem.fit_intercept}
     solver = "irls-cd" if problem.l1_ratio else "irls-ls"
     model = GeneralizedLinearRegressor(
         family="binomial", solver=solver, gradient_tol=1e-12, max_iter=max_iter, **settings
@@ -114,7 +142,9 @@ def glum_fit(problem: Problem, threads: int, max_iter: int) -> Fit:
 def skglm_fit(problem: Problem, threads: int, tol: float) -> Fit:
     from skglm import SparseLogisticRegression
 
-    model = SparseLogisticRegression(problem.alpha, problem.l1_ratio, tol, 1_000, fit_intercept=problem.fit_intercept)
+    model = SparseLogisticRegression(
+        problem.weight_decay, problem.l1_ratio, tol, 1_000, fit_intercept=problem.fit_intercept
+    )
     return problem.fitting(model)
 
 
@@ -129,16 +159,29 @@ def solvers(problem: Problem) -> Iterator[Entrant]:
         return
 
     def sklearn(solver: str) -> Entrant:
-        knob = TOLERANCE if solver == "liblinear" else ITERATIONS
-        threaded = solver not in ("liblinear", "saga")
-        return Entrant(f"scikit-learn {solver}", partial(sklearn_fit, solver=solver), knob=knob, threaded=threaded)
+        fit = partial(sklearn_fit, solver=solver)
+        return Entrant(f"scikit-learn {solver}", fit, knob=ITERATIONS, threaded=solver != "saga" or problem.y.ndim == 2)
+
+    def liblinear(form: str, solver: int) -> Entrant:
+        fit = partial(liblinear_fit, solver=solver)
+        return Entrant(f"LIBLINEAR {form}", fit, needs="liblinear", knob=TOLERANCE, threaded=False)
+
+    if problem.loss == "squared_hinge":
+        for form, number in {"primal": 2, "dual": 1}.items():
+            yield liblinear(form, number)
+            yield Entrant(f"scikit-learn {form}", partial(svc_fit, dual=form == "dual"), knob=TOLERANCE, threaded=False)
+        return
 
     binary, built_in = problem.outputs == 1, sklearn_solvers(problem)
-    if binary and not problem.fit_intercept and problem.l1_ratio in (0, 1):
+    if problem.y.ndim == 2:
+        yield from map(sklearn, sorted(built_in, key=lambda solver: solver != "newton-cg"))
+        return
+    if binary and problem.l1_ratio in (0, 1):
         for form, number in ({"primal": 6} if problem.l1_ratio else {"dual": 7, "primal": 0}).items():
-            yield Entrant(f"Snap ML {form}", partial(snap_fit, dual=form == "dual"), needs="snapml", knob=ITERATIONS)
-            fit = partial(liblinear_fit, solver=number)
-            yield Entrant(f"LIBLINEAR {form}", fit, needs="liblinear", knob=TOLERANCE, threaded=False)
+            if not problem.fit_intercept:  # Snap ML would penalise it
+                yield Entrant(f"Snap ML {form}", partial(snap_fit, dual=form == "dual"), "peer", "snapml", ITERATIONS)
+            if not problem.fit_intercept or (form == "primal" and problem.is_sparse):
+                yield liblinear(form, number)
     yield from (sklearn(solver) for solver in built_in if solver.startswith("newton"))
     yield Entrant("Cyanure", cyanure_fit, needs="cyanure", knob=ITERATIONS)
     if not problem.l1_ratio:
@@ -155,6 +198,8 @@ def witness(problem: Problem) -> Entrant:
     """A tight fit that owes nothing to our code."""
     if problem.loss == "squared":
         fit = partial(ridge_fit, solver="auto", tol=1e-8)
+    elif problem.loss == "squared_hinge":
+        fit = partial(svc_fit, dual=False, tol=1e-8)
     else:
         fit = partial(sklearn_fit, solver=sklearn_solvers(problem)[0], tol=1e-8, max_iter=10_000)
     return Entrant("scikit-learn, tight", fit, "witness")

@@ -5,7 +5,7 @@ untimed preparation, and returns the call to time.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -31,27 +31,30 @@ class Training(Problem):
 
 
 def numpy_sgd(problem: Training, threads: int) -> Callable[[], Weights]:
-    X, size = problem.X, problem.batch_size
-
     def fit() -> Weights:
-        targets, rng = problem.targets(), np.random.default_rng(0)
-        W, b = np.zeros((X.shape[1], problem.outputs), X.dtype), np.zeros(problem.outputs, X.dtype)
-        for _ in range(problem.epochs):
-            order = rng.permutation(problem.rows)
-            for start in range(0, problem.rows, size):
-                rows = order[start : start + size]
-                batch = X[rows]
-                step = _activate(batch @ W + b) - targets[rows]
-                step *= problem.learning_rate / len(rows)
-                if problem.is_sparse and batch.nnz < 0.1 * len(W) and problem.outputs > 1:
-                    touched, columns = np.unique(batch.indices, return_inverse=True)
-                    W[touched] -= sparse.csc_array((batch.data, columns, batch.indptr)) @ step
-                else:
-                    W -= batch.T @ step
-                b -= step.sum(axis=0)
-        return Weights(W.T, b)
+        rng = np.random.default_rng(0)
+        return descend(problem, (rng.permutation(problem.rows) for _ in range(problem.epochs)))
 
     return fit
+
+
+def descend(problem: Training, orders: Iterable[np.ndarray]) -> Weights:
+    """An epoch for each order of the rows."""
+    X, size, targets = problem.X, problem.batch_size, problem.targets()
+    W, b = np.zeros((X.shape[1], problem.outputs), X.dtype), np.zeros(problem.outputs, X.dtype)
+    for order in orders:
+        for start in range(0, problem.rows, size):
+            rows = order[start : start + size]
+            batch = X[rows]
+            step = _activate(batch @ W + b) - targets[rows]
+            step *= problem.learning_rate / len(rows)
+            if problem.is_sparse and batch.nnz < 0.1 * len(W) and problem.outputs > 1:
+                touched, columns = np.unique(batch.indices, return_inverse=True)
+                W[touched] -= sparse.csc_array((batch.data, columns, batch.indptr)) @ step
+            else:
+                W -= batch.T @ step
+            b -= step.sum(axis=0)
+    return Weights(W.T, b)
 
 
 def _activate(scores: np.ndarray) -> np.ndarray:

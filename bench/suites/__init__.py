@@ -1,7 +1,8 @@
 """A suite is a module that declares its races.
 
-`CASES` maps a name to a function from the data sets to a race, `OWN_CASES` does the same for the user's file,
-and `QUICK` names the cases of a quick run.
+`CASES` maps a name to a function from the data sets to a race. A suite may also have `OWN_CASES`, which does the same
+for the user's file, and `QUICK` and `TOUR`, which name its cases in a quick run and in a bare `neurons bench`.
+To add a suite, write the module and list it in `MINUTES`.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,19 @@ if TYPE_CHECKING:
     from ..datasets import Data
     from ..race import Race
 
-NAMES = ("epochs", "optimum", "prediction", "start-up", "files", "scale", "tasks", "corners")
+# Roughly what each takes on two cores, with every peer installed and no earlier settings.
+MINUTES = {
+    "epochs": 10,
+    "optimum": 40,
+    "paths": 20,
+    "prediction": 2,
+    "start-up": 1,
+    "files": 2,
+    "scale": 15,
+    "tasks": 20,
+    "corners": 60,
+}
+NAMES = tuple(MINUTES)
 
 Case = Callable[["Data"], "Race | None"]  # None where the case does not apply to the data
 

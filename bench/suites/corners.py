@@ -1,7 +1,7 @@
 """The search for slow corners: every call on shapes far apart, and then one variation at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 import neurons
 
-from .. import ours
+from .. import audits, ours
 from ..datasets import Data, Source, synthesise
 from ..peers import exact, limits
 from ..problem import Problem, Weights
@@ -78,9 +78,6 @@ class Corner(Problem):
     variation: str = ""
     call: str = "fit"
 
-    def weights(self) -> np.ndarray:
-        return 1 + np.arange(self.rows) % 3
-
     def given(self) -> tuple[Any, Any, dict[str, np.ndarray]]:
         """X, y and any further arguments of `fit`."""
         X, y = self.X, self.y
@@ -88,36 +85,43 @@ class Corner(Problem):
             X = FORMS[self.variation](X)
         if self.variation in LABELS:
             y = LABELS[self.variation](np.array([f"class {k:04}" for k in range(self.classes)])[y])
-        return X, y, {"sample_weight": self.weights().astype(X.dtype)} if self.variation == "weights" else {}
+        return X, y, self.options
 
     def fitting(self, model: Any) -> Callable[[], Weights]:
         X, y, weighted = self.given()
         return lambda: Weights.of(model.fit(X, y, **weighted))
 
+    def trained(self, model: Any) -> Any:
+        """A call's time does not depend on how good the model is."""
+        return model.set_params(max_iter=3).fit(*self.sample().given()[:2])
+
+    def batch(self) -> "Corner":
+        return self.take(slice(FEW_ROWS.get(self.variation)))
+
     def serving(self, model: Any) -> Callable[[], Any]:
-        """The call's time does not depend on how good the model is."""
-        model.set_params(max_iter=3).fit(*self.sample().given()[:2])
-        X, y, _ = self.take(slice(FEW_ROWS.get(self.variation))).given()
+        model, (X, y, _) = self.trained(model), self.batch().given()
         return partial(getattr(model, self.call), *((X, y) if self.call in ("score", "partial_fit") else (X,)))
 
     @property
     def measure(self) -> str:  # type: ignore[override]
         return {"fit": "objective", "sgd": "error rate"}.get(self.call, "")
 
-    def score(self, output: Any) -> float | None:
-        if self.call != "fit":
-            return self.error_rate(output) if self.call == "sgd" else None
-        repeated = self.take(np.arange(self.rows).repeat(self.weights())) if self.variation == "weights" else self
-        return repeated.objective(output)
+    def score(self, answer: Any) -> float | None:
+        judge = {"fit": self.objective, "sgd": self.error_rate}.get(self.call)
+        return judge(answer) if judge else None
 
     def __str__(self) -> str:
         return ", ".join(filter(None, (super().__str__(), self.variation)))
 
 
-def _our_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
+def _our_minibatch_model(corner: Corner) -> Any:
     if corner.variation == "perceptron":
-        return corner.fitting(neurons.Perceptron(**EPOCHS))
-    return ours.fit(corner, threads, **{"solver": "sgd"} | EPOCHS | OPTIMISERS.get(corner.variation, {}))
+        return neurons.Perceptron(**EPOCHS)
+    return ours.estimator(corner, **{"solver": "sgd"} | EPOCHS | OPTIMISERS.get(corner.variation, {}))
+
+
+def _our_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
+    return corner.fitting(_our_minibatch_model(corner))
 
 
 def _sklearn_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
@@ -126,7 +130,9 @@ def _sklearn_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
         return corner.fitting(Perceptron(n_jobs=threads, **EPOCHS))
     settings = {"penalty": "elasticnet" if corner.l1_ratio else "l2", "average": corner.variation == "average"}
     return corner.fitting(
-        SGDClassifier("log_loss", alpha=corner.alpha, l1_ratio=corner.l1_ratio, n_jobs=threads, **EPOCHS, **settings)
+        SGDClassifier(
+            "log_loss", alpha=corner.weight_decay, l1_ratio=corner.l1_ratio, n_jobs=threads, **EPOCHS, **settings
+        )
     )
 
 
@@ -164,17 +170,25 @@ def _race(shape: str, call: str, variation: str, data: Data) -> Race | None:
         corner = corner.but(X=np.ceil(corner.X * 10) if not corner.is_sparse else (corner.X * 10).ceil())
     if variation in ("float32", "float64"):
         corner = corner.but(X=corner.X.astype(variation))
+    if variation == "weights":
+        corner = corner.but(sample_weight=(1 + np.arange(corner.rows) % 3).astype(corner.X.dtype))
     if call == "sgd":
-        return Race(corner, [ours.entrant(_our_epochs), Entrant("scikit-learn", _sklearn_epochs)])
+        checks = audits.repeatable(corner, partial(_our_minibatch_model, corner))
+        checks += [audits.has_learnt(corner)] * (variation != "perceptron")
+        return Race(corner, [ours.entrant(_our_epochs), Entrant("scikit-learn", _sklearn_epochs)], audits=checks)
     if call == "fit":
         race = optimum.race_on(corner)
-        able = [entrant for entrant in race.entrants if variation != "weights" or not entrant.needs]
-        return Race(corner, able, race.tolerance)
-    if variation in FEW_ROWS:
-        return Race(corner, [ours.entrant(_our_call), Entrant("scikit-learn", _sklearn_call, threaded=False)])
-    intelex = Entrant("intelex", partial(_sklearn_call, library="sklearnex"), needs="sklearnex")
-    peers = [Entrant("scikit-learn", _sklearn_call), intelex, Entrant("limit: reading X", _reading, "reference")]
-    return Race(corner, [ours.entrant(_our_call), *peers])
+        return replace(race, entrants=[one for one in race.entrants if variation != "weights" or not one.needs])
+    model = partial(ours.estimator, corner)
+    if call == "partial_fit":
+        checks = [audits.has_learnt(corner.batch()), audits.same_rule(corner, model, call)]
+    else:
+        checks = [audits.same_prediction(corner.batch, lambda: corner.trained(model()), call)]
+    peers = [Entrant("scikit-learn", _sklearn_call, threaded=variation not in FEW_ROWS)]
+    if variation not in FEW_ROWS:
+        peers.append(Entrant("intelex", partial(_sklearn_call, library="sklearnex"), needs="sklearnex"))
+        peers.append(Entrant("limit: reading X", _reading, "reference"))
+    return Race(corner, [ours.entrant(_our_call), *peers], audits=checks)
 
 
 _DENSE = ("fortran", "integers", "pandas", "polars")
@@ -201,5 +215,4 @@ CASES: dict[str, Case] = {
     for call in calls
     for variation in variations
 }
-OWN_CASES: dict[str, Case] = {}
 QUICK = ("small-predict_proba-fortran",)

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 import neurons
 
-from .. import ours
+from .. import audits, ours
 from ..datasets import OWN, Data
 from ..peers import limits, minibatch
 from ..peers.minibatch import Training
@@ -16,22 +17,28 @@ from ..problem import Problem, Weights
 from ..race import Entrant, Race
 from . import Case
 
+SEED = 0
+
 
 @dataclass(frozen=True)
 class PerceptronTraining(Training):
     measure = "error rate"
 
-    def score(self, output: Weights) -> float:
-        return self.error_rate(output)
+    def score(self, answer: Weights) -> float:
+        return self.error_rate(answer)
 
 
 def _our_sgd(problem: Training, threads: int) -> Callable[[], Weights]:
     steps = {"batch_size": problem.batch_size, "learning_rate": problem.learning_rate, "max_iter": problem.epochs}
-    return ours.fit(problem, threads, solver="sgd", schedule="constant", tol=None, random_state=0, **steps)
+    return ours.fit(problem, threads, solver="sgd", schedule="constant", tol=None, random_state=SEED, **steps)
+
+
+def _perceptron(problem: Training) -> Any:
+    return neurons.Perceptron(max_iter=problem.epochs, tol=None, random_state=SEED)
 
 
 def _our_perceptron(problem: Training, threads: int) -> Callable[[], Weights]:
-    return problem.fitting(neurons.Perceptron(max_iter=problem.epochs, tol=None, random_state=0))
+    return problem.fitting(_perceptron(problem))
 
 
 def _arithmetic(problem: Training, threads: int) -> Callable[[], None]:
@@ -45,16 +52,18 @@ def _reading(problem: Training, threads: int) -> Callable[[], None]:
 
 def _sgd(problem: Problem, **recipe: float) -> Race:
     training = problem.to(Training, C=np.inf, **recipe)
+    checks = [audits.same_steps(training, SEED)]
     sklearn = Entrant("scikit-learn SGD", minibatch.sklearn_sgd, threaded=problem.outputs > 1)
     numpy = Entrant("NumPy", minibatch.numpy_sgd, threaded=not problem.is_sparse)
     if problem.is_sparse:  # JAX and PyTorch have no quick way to gather rows of a CSR matrix
-        return Race(training, [ours.entrant(_our_sgd), sklearn, numpy])
+        return Race(training, [ours.entrant(_our_sgd), sklearn, numpy], audits=checks)
     jax, torch = Entrant("JAX", minibatch.jax_sgd, needs="jax"), Entrant("PyTorch", minibatch.torch_sgd, needs="torch")
     machine = [
         Entrant("limit: arithmetic", _arithmetic, "reference"),
         Entrant("limit: reading X", _reading, "reference"),
     ]
-    return Race(training, [ours.entrant(_our_sgd), jax, numpy, torch, sklearn, *machine * (training.batch_size == 256)])
+    entrants = [ours.entrant(_our_sgd), jax, numpy, torch, sklearn, *machine * (training.batch_size == 256)]
+    return Race(training, entrants, audits=checks)
 
 
 def _race(load: Callable[[Data], Problem], batch_size: int | None, data: Data) -> Race:
@@ -62,7 +71,9 @@ def _race(load: Callable[[Data], Problem], batch_size: int | None, data: Data) -
     if batch_size:
         return _sgd(problem, batch_size=batch_size)
     peer = Entrant("scikit-learn Perceptron", minibatch.sklearn_perceptron, threaded=problem.outputs > 1)
-    return Race(problem.to(PerceptronTraining, C=np.inf, batch_size=1), [ours.entrant(_our_perceptron), peer])
+    training = problem.to(PerceptronTraining, C=np.inf, batch_size=1)
+    checks = audits.repeatable(training, partial(_perceptron, training))
+    return Race(training, [ours.entrant(_our_perceptron), peer], audits=checks)
 
 
 def _iris_recipe(data: Data) -> Race:
@@ -95,3 +106,4 @@ CASES = {"iris": _iris_recipe} | _cases(
 )
 OWN_CASES = _cases({OWN: lambda data: data.scaled(OWN)})
 QUICK = ("fashion-32",)
+TOUR = ("iris", "covtype7-*", "fashion-256", "news20-32")

@@ -2,21 +2,24 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy import special
 from sklearn.datasets import load_svmlight_file
+from sklearn.metrics import log_loss
 
-from neurons.tabular.reading import Source
+import neurons
 
-from .. import ours, writers
+from .. import audits, machine, ours, writers
 from ..datasets import Data
 from ..peers import scripts
-from ..race import Entrant, Race, Subject
-from ..script import Finished, run_neurons, run_python
+from ..race import Audit, Entrant, Race, Subject, Timed
+from ..script import run_neurons, run_python
 from . import Case
 
 
@@ -33,75 +36,94 @@ class File(Subject):
 class Table(File):
     model: Path
     target: str = ""
-    head: Path | None = None  # its first rows, for warming up
+    head: Path | None = None  # a small file like it, for warming up
 
     measure = "held-out error rate"
 
-    def score(self, output: Finished) -> float:
-        return 1 - json.loads(output.stdout)["test"]["accuracy"]
+    def score(self, answer: str) -> float:
+        return 1 - json.loads(answer)["test"]["accuracy"]
 
     def sample(self) -> "Table":
         return Table(self.head or self.path, self.description, self.model, self.target)
 
 
-class Svmlight(File):
-    measure = "sum of values"
-
-    def score(self, output: Any) -> float:
-        return float(sum(matrix.data.sum(dtype=float) for matrix in output))
-
-
-def _train(table: Table, threads: int) -> Callable[[], Finished]:
+def _train(table: Table, threads: int) -> Callable[[], Timed]:
     target = ["--target", table.target] if table.target else []
     return partial(run_neurons, "train", table.path, "--json", "--output", table.model, *target)
 
 
-def _script(table: Table, threads: int, solver: str) -> Callable[[], Finished]:
+def _script(table: Table, threads: int, solver: str) -> Callable[[], Timed]:
     engine = "pyarrow" if find_spec("pyarrow") else "c"
     arguments = table.path, table.model, table.target, solver, engine
     return partial(run_python, scripts.PANDAS_AND_SKLEARN, *arguments, OMP_NUM_THREADS=str(threads))
 
 
-def _table_race(table: Table, tolerance: float | None = None) -> Race:
+def _table_race(table: Table, audit: Audit) -> Race:
     peers = [
         Entrant(f"pandas and scikit-learn {solver}", partial(_script, solver=solver), needs="pandas")
         for solver in ("lbfgs", "newton-cholesky")
     ]
-    return Race(table, [ours.entrant(_train), *peers], tolerance)
+    return Race(table, [ours.entrant(_train), *peers], audits=[audit])
 
 
 def _csv(data: Data) -> Race:
-    rows, path, head = 20_000 if data.quick else 1_000_000, data.scratch / "mixed.csv", data.scratch / "head.csv"
-    writers.write_csv(path, writers.mixed_table(rows))
-    writers.write_csv(head, writers.mixed_table(1_000))
-    table = Table(
-        path, f"synthetic CSV: {rows:,} rows of 8 numbers and 4 categories", data.scratch / "model", head=head
-    )
-    return _table_race(table, tolerance=10 / rows**0.5 + 0.01)  # the two hold out different rows
+    rows, path, fresh = 20_000 if data.quick else 1_000_000, data.scratch / "mixed.csv", data.scratch / "fresh.csv"
+    columns, log_odds = writers.mixed_table(20_000, seed=1)
+    writers.write_csv(fresh, columns)
+    writers.write_csv(path, writers.mixed_table(rows)[0])
+    description = f"synthetic CSV: {rows:,} rows of 8 numbers and 4 categories"
+    table = Table(path, description, data.scratch / "model", head=fresh)
+
+    def excess(answer: str) -> float:
+        found = log_loss(columns["label"], neurons.load(table.model).predict_proba(fresh))
+        return found / log_loss(columns["label"], special.expit(log_odds)) - 1
+
+    return _table_race(table, Audit("the true model's log loss, on fresh rows", excess, 0.002 + 200 / rows))
 
 
 def _own_table(data: Data) -> Race | None:
     path = data.own_file
     if path is None or not path.name.endswith((".csv", ".csv.gz", ".parquet")):
         return None
-    return _table_race(Table(path.resolve(), path.name, data.scratch / "model", data.own_target or ""))
+    if not find_spec("pandas"):
+        data.notify("Skipping the race on files: without pandas, nothing can check our answer.")
+        return None
+    table = Table(path.resolve(), path.name, data.scratch / "model", data.own_target or "")
+    theirs = cache(lambda: table.score(_script(table, machine.cores(), "lbfgs")().answer))
+
+    def shortfall(answer: str) -> float:
+        """The two hold out different rows, so their error rates differ by chance."""
+        rate, rows = table.score(answer), json.loads(answer)["test"]["rows"]
+        pooled = (rate + theirs()) / 2
+        return (rate - theirs()) / ((2 * pooled * (1 - pooled) / rows) ** 0.5 + 0.003)
+
+    return _table_race(table, Audit("scikit-learn's error rate, in standard errors", shortfall, 3))
 
 
 def _our_parser(file: File, threads: int) -> Callable[[], Any]:
-    return lambda: [batch.matrix for batch in Source(file.path).batches()]
+    return lambda: [batch.matrix for batch in neurons.Source(file.path).batches()]
 
 
 def _sklearn_parser(file: File, threads: int) -> Callable[[], Any]:
     return lambda: load_svmlight_file(file.path)[:1]
 
 
+def _cells(matrices: Any) -> np.ndarray:
+    """Each row's length, then each cell's column, from the first in use, and its value in single precision."""
+    columns = np.concatenate([X.indices for X in matrices])
+    lengths, values = [np.diff(X.indptr) for X in matrices], [X.data.astype(np.float32) for X in matrices]
+    return np.concatenate([*lengths, columns - columns.min(), *values])
+
+
 def _svmlight(data: Data) -> Race:
     rows, path = 10_000 if data.quick else 200_000, data.scratch / "parse.svm"
     writers.write_sparse(path, rows, seed=0)
+    file = File(path, f"synthetic svmlight: {rows:,} rows of 30 values")
     peer = Entrant("scikit-learn", _sklearn_parser, threaded=False)
-    return Race(Svmlight(path, f"synthetic svmlight: {rows:,} rows of 30 values"), [ours.entrant(_our_parser), peer])
+    audit = audits.equal_to("scikit-learn's matrix", lambda: _cells(_sklearn_parser(file, 1)()), 0)
+    return Race(file, [replace(ours.entrant(_our_parser), read=_cells), peer], audits=[audit])
 
 
 CASES: dict[str, Case] = {"csv": _csv, "svmlight": _svmlight}
 OWN_CASES: dict[str, Case] = {"own": _own_table}
-QUICK = ("svmlight",)
+QUICK = TOUR = ("svmlight",)

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 
 import neurons
 
-from .. import ours
+from .. import audits, ours
 from ..datasets import OWN, Data
 from ..peers import exact, limits
 from ..problem import Problem
@@ -36,24 +36,28 @@ class Serving(Problem):
     def batch(self) -> Problem:
         return self.take(np.arange(self.batch_size) % self.rows)
 
-    def score(self, output: Any) -> float | None:
-        if output is None or not self.measure:
+    def score(self, answer: Any) -> float | None:
+        if not self.measure:
             return None
         y = np.resize(self.y, self.batch_size)
         if self.method == "predict":
-            return float(np.mean(output != y))
-        return log_loss(y[: self.rows], output[: self.rows], labels=range(self.classes))
+            return float(np.mean(answer != y))
+        return log_loss(y[: self.rows], answer[: self.rows], labels=range(self.classes))
 
     def __str__(self) -> str:
         return f"{self.method} on a batch of {self.batch_size:,}, model of {super().__str__()}"
 
 
+def _trained(model: Any, problem: Serving) -> Any:
+    if problem.method == "partial_fit":
+        return model.partial_fit(problem.X, problem.y, classes=np.arange(problem.classes))
+    return model.fit(problem.X, problem.y)
+
+
 def _serve(model: Any, problem: Serving) -> Callable[[], Any]:
     batch = problem.batch()
-    if problem.method == "partial_fit":
-        model.partial_fit(problem.X, problem.y, classes=np.arange(problem.classes))
-        return partial(model.partial_fit, batch.X, batch.y)
-    return partial(getattr(model.fit(problem.X, problem.y), problem.method), batch.X)
+    arguments = (batch.X, batch.y) if problem.method == "partial_fit" else (batch.X,)
+    return partial(getattr(_trained(model, problem), problem.method), *arguments)
 
 
 def _ours(problem: Serving, threads: int) -> Callable[[], Any]:
@@ -78,7 +82,13 @@ def _race(load: Callable[[Data], Problem], method: str, rows: int, data: Data) -
     if rows == MILLION and not problem.is_sparse:
         entrants.append(Entrant("intelex", partial(_sklearn, library="sklearnex"), needs="sklearnex"))
         entrants.append(Entrant("limit: reading X", _reading, "reference"))
-    return Race(serving, entrants)
+    if method == "partial_fit":
+        checks = [audits.has_learnt(serving.batch()), audits.same_rule(serving, neurons.LogisticRegression, method)]
+    else:
+        checks = [
+            audits.same_prediction(serving.batch, lambda: _trained(neurons.LogisticRegression(), serving), method)
+        ]
+    return Race(serving, entrants, audits=checks)
 
 
 def _cases(loaders: dict[str, Callable[[Data], Problem]]) -> dict[str, Case]:
@@ -106,3 +116,4 @@ CASES = _cases(
 )
 OWN_CASES = _cases({OWN: lambda data: data.scaled(OWN)})
 QUICK = ("binary-proba-1", "binary-partial-fit-32")
+TOUR = ("binary-proba-1", "multiclass-proba-many", "sparse-partial-fit-32")

@@ -1,16 +1,20 @@
 """What a new process pays: compiling, loading the compiled kernels, and imports."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .. import ours
+import numpy as np
+
+from .. import audits, ours
 from ..datasets import Data
 from ..peers import scripts
-from ..race import Entrant, Race, Subject
-from ..script import Finished, run_neurons, run_python
+from ..problem import Problem, Weights
+from ..race import Entrant, Race, Subject, Timed
+from ..script import run_neurons, run_python
 from ..writers import write_csv
 from . import Case
 
@@ -23,7 +27,7 @@ X, y = load_iris(return_X_y=True)
 model = getattr(import_module(sys.argv[1]), sys.argv[2])(**json.loads(sys.argv[3]))
 start = time.perf_counter()
 model.fit(X, y)
-print(time.perf_counter() - start)
+print(json.dumps([time.perf_counter() - start, model.coef_.tolist(), model.intercept_.tolist()]))
 """
 
 
@@ -36,30 +40,40 @@ class Launch(Subject):
         return self.description
 
 
-def _first_fit(launch: Launch, threads: int, model: tuple[str, ...], cold: bool = False) -> Callable[[], Finished]:
-    def run() -> Finished:
+def _first_fit(launch: Launch, threads: int, model: tuple[str, ...], cold: bool = False) -> Callable[[], Timed]:
+    def run() -> Timed:
         with TemporaryDirectory() as empty:
             finished = run_python(FIRST_FIT, *model, **{"NEURONS_CACHE_DIR": empty} if cold else {})
-        return finished._replace(seconds=float(finished.stdout))
+        seconds, *weights = json.loads(finished.answer)
+        return Timed(Weights(*map(np.array, weights)), seconds, finished.peak_bytes)
 
     return run
 
 
 def _first_fit_race(solver: str, peer: str, data: Data) -> Race:
-    model = "neurons", "LogisticRegression", f'{{"solver": "{solver}"}}'
+    model = "neurons", "LogisticRegression", json.dumps({"solver": solver, "random_state": 0})
     entrants = [
         ours.entrant(_first_fit, model=model),
         Entrant("scikit-learn", partial(_first_fit, model=("sklearn.linear_model", peer, "{}")), threaded=False),
-        Entrant(f"{ours.NAME}, empty cache", partial(_first_fit, model=model, cold=True), "reference"),
+        Entrant(f"{ours.NAME}, empty cache", partial(_first_fit, model=model, cold=True), "variant"),
     ]
-    return Race(Launch("the first fit of a process, on Iris, beyond the imports"), entrants)
+    iris = data.load("iris")
+    checks = [audits.near_optimum(lambda weights: (iris, weights), 1e-4 if solver == "auto" else 0.05)]
+    return Race(Launch("the first fit of a process, on Iris, beyond the imports"), entrants, audits=checks)
 
 
-def _train(launch: Launch, threads: int) -> Callable[[], Finished]:
-    return partial(run_neurons, "train", launch.file)
+def _train(launch: Launch, threads: int) -> Callable[[], Timed]:
+    """Like the script, it fits all rows and is scored on them."""
+    return partial(run_neurons, "train", launch.file, "--test-size", "0", "--json")
 
 
-def _script(launch: Launch, threads: int) -> Callable[[], Finished]:
+def _reported(problem: Problem, answer: str) -> tuple[Problem, Weights]:
+    report = json.loads(answer)
+    coef = np.transpose([report["weights"][f"x{index}"] for index in range(problem.X.shape[1])])
+    return problem, Weights(coef, np.array(report["intercept"]))
+
+
+def _script(launch: Launch, threads: int) -> Callable[[], Timed]:
     return partial(run_python, scripts.MINIMAL, launch.file)
 
 
@@ -67,7 +81,8 @@ def _train_race(data: Data) -> Race:
     iris, file = data.load("iris"), data.scratch / "iris.csv"
     write_csv(file, {f"x{index}": column for index, column in enumerate(iris.X.T)} | {"species": iris.y})
     peer = Entrant("pandas and scikit-learn", _script, needs="pandas", threaded=False)
-    return Race(Launch("`neurons train` on Iris, whole process", file), [ours.entrant(_train), peer])
+    checks = [audits.near_optimum(partial(_reported, data.scaled("iris")), 1e-4)]
+    return Race(Launch("`neurons train` on Iris, whole process", file), [ours.entrant(_train), peer], audits=checks)
 
 
 CASES: dict[str, Case] = {
@@ -75,5 +90,5 @@ CASES: dict[str, Case] = {
     "first-fit-sgd": partial(_first_fit_race, "sgd", "SGDClassifier"),
     "train-iris": _train_race,
 }
-OWN_CASES: dict[str, Case] = {}
 QUICK = ("train-iris",)
+TOUR = ("first-fit", "train-iris")

@@ -1,3 +1,4 @@
+import fnmatch
 import io
 import json
 import pickle
@@ -9,8 +10,9 @@ import pytest
 from click.testing import CliRunner
 from rich.console import Console
 
-from neurons.bench import datasets, plots, report, suites
+from neurons.bench import cli, datasets, plots, report, suites
 from neurons.bench.cli import bench
+from neurons.bench.race import Goal
 from neurons.bench.results import Entry, Result, Trial
 
 
@@ -41,19 +43,21 @@ def test_a_race_on_the_users_file_from_end_to_end(run, tmp_path, downloads):
 def test_every_case_builds_a_race_that_can_be_sent_to_a_worker(name, tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "QUICK_ROWS", 800)
     suite, data = suites.load(name), datasets.Data(tmp_path, quick=True)
-    assert set(suite.QUICK) <= set(suite.CASES)
+    for pattern in (*getattr(suite, "QUICK", ()), *getattr(suite, "TOUR", ())):
+        assert fnmatch.filter(suite.CASES, pattern)
     for build in suite.CASES.values():
         race = build(data)
         entrants = pickle.loads(pickle.dumps(race.entrants))
         assert [entrant.role for entrant in entrants].count("ours") == 1
-        assert len({entrant.name for entrant in entrants}) == len(entrants) > 1
+        assert len({entrant.name for entrant in entrants}) == len(entrants)
+        assert not race.goal or {"prover", "witness"} & {entrant.role for entrant in entrants}
         assert str(race.subject.sample())
 
 
 # The entrant holds a connection to the test for as long as its process lives.
 ENDLESS_RACE = """
     from neurons.bench.cli import bench
-    from neurons.bench.race import Entrant, Race, Subject
+    from neurons.bench.race import Entrant, Goal, Race, Subject
     from neurons.bench.suites import optimum
 
     class Endless:
@@ -64,7 +68,7 @@ ENDLESS_RACE = """
         def __reduce__(self):
             return Subject, (), {"endless": Endless()}
 
-    optimum.CASES = {"endless": lambda data: Race(Input(), [Entrant("neurons", print, "ours")])}
+    optimum.CASES = {"endless": lambda data: Race(Input(), [Entrant("neurons", print, "ours")], Goal(0))}
     bench(["optimum"])
 """
 
@@ -88,6 +92,21 @@ def test_a_signal_leaves_no_worker_behind(number, python, tmp_path, tmp_path_fac
         assert not list(temporary.iterdir())
 
 
+def test_the_bare_command_is_a_tour_that_keeps_to_its_time_and_prices_the_rest(run, monkeypatch):
+    tour, everything = (run("--list", *more).stdout.splitlines() for more in ([], ["--case", "*"]))
+    assert "optimum cancer" in tour
+    assert len(tour) < 30 < len(everything)
+    monkeypatch.setattr(cli, "TOUR_SECONDS", -1)
+    said = " ".join(run("--offline").stdout.split())
+    assert f"{len(tour)} cases are left out" in said
+    assert all(f"{suite} {minutes}" in said for suite, minutes in suites.MINUTES.items())
+
+
+def test_it_runs_where_all_imports_are_lazy(python, output):
+    program = "from neurons.bench.cli import bench; bench(['optimum', '--quick', '--peer', '*cholesky'])"
+    assert "a duality gap" in output(python(program, PYTHON_LAZY_IMPORTS="all"))
+
+
 def test_lists_the_chosen_cases(run):
     assert run("optimum", "--case", "IMDB*", "--list").stdout.splitlines() == ["optimum imdb", "optimum imdb-l1"]
 
@@ -100,6 +119,7 @@ def test_lists_the_chosen_cases(run):
         (["--quick", "--plot", "sheet.doc"], "must end in"),
         (["--quick", "--target", "y"], "--data, which is missing"),
         (["--quick", "--settings", __file__], "is not the output of"),
+        (["--quick", "--peer-python", "/bin/ls"], "does not run as Python"),
         (["start-up", "--data", __file__], "can't run on --data"),
     ],
 )
@@ -113,7 +133,7 @@ def test_names_and_messages_stay_text(tmp_path):
     name = r"[/bold] $\oops{$"
     trials = [Trial({"threads": 1}, [1.0], score=0.5)]
     entries = [Entry("neurons", "ours", True, trials), Entry(name, "peer", True, trials, error=name)]
-    result = Result("optimum", name, name, "objective", 1e-4, 0.5, entries)
+    result = Result("optimum", name, name, "objective", Goal(1e-4), 0.5, entries)
     console = Console(file=io.StringIO(), width=200)
     report.print_race(console, result)
     report.print_summary(console, [result])

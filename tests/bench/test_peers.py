@@ -6,10 +6,12 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from neurons import reference
+from neurons.bench import installed
 from neurons.bench.peers import exact, minibatch
 from neurons.bench.problem import Problem, Weights
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore", "error::FutureWarning", "error::DeprecationWarning")
 
 
 def make(classes, **settings):
@@ -31,17 +33,25 @@ def test_objective_is_the_log_loss_plus_the_penalty(classes):
 
 @pytest.mark.parametrize(
     "problem",
-    [make(3), make(2, C=5, fit_intercept=False), make(3, C=0.2, l1_ratio=0.5), make(3, C=0.1, loss="squared")],
-    ids=["softmax", "no intercept", "elastic net", "squared"],
+    [
+        make(3),
+        make(2, C=5, fit_intercept=False),
+        make(3, C=0.2, l1_ratio=0.5),
+        make(2, l1_ratio=1).but(X=sparse.csr_matrix(make(2).X)),
+        make(3, C=0.1, loss="squared"),
+        make(3, loss="squared_hinge", fit_intercept=False),
+        make(3).but(y=np.eye(3, dtype=np.int8)[make(3).y]),
+    ],
+    ids=["softmax", "no intercept", "elastic net", "sparse lasso", "squared", "squared hinge", "multilabel"],
 )
-def test_built_in_solvers_minimise_the_objective(problem):
+def test_solvers_minimise_the_objective(problem):
     optimum = exact.witness(problem).prepare(problem, 1)()
     best = problem.objective(optimum)
     for factor in (0.99, 1.01):
         assert problem.objective(optimum._replace(coef=optimum.coef * factor)) > best
     for peer in exact.solvers(problem):
-        if not peer.needs:
-            stop = {peer.knob.name: 1e-8 if peer.knob.name == "tol" else 500}
+        if not peer.needs or (peer.needs == "liblinear" and installed.has(peer.needs)):
+            stop = {peer.knob.name: 1e-8 if peer.knob.name == "tol" else 20_000 if "saga" in peer.name else 500}
             assert problem.objective(peer.prepare(problem, 1, **stop)()) == pytest.approx(best, rel=1e-6), peer.name
 
 
@@ -52,6 +62,16 @@ def test_numpy_sgd_is_the_same_on_sparse_data(classes):
     weights, dense = (minibatch.numpy_sgd(p, 1)() for p in (problem, problem.but(X=X.toarray())))
     np.testing.assert_allclose(weights.coef, dense.coef, atol=1e-12)
     assert problem.objective(weights) < np.log(classes)
+
+
+@pytest.mark.parametrize(("classes", "loss"), [(2, reference.logistic), (3, reference.softmax)])
+def test_the_replay_of_sgd_is_the_reference(classes, loss):
+    problem = make(classes).to(minibatch.Training, batch_size=7, learning_rate=0.1)
+    orders = [np.random.default_rng(epoch).permutation(90) for epoch in range(2)]
+    steps = [(order[at : at + 7], 0.1) for order in orders for at in range(0, 90, 7)]
+    expected = reference.train(loss, problem.X, problem.targets(), np.ones(90), steps, reference.Rule())
+    for found, wanted in zip(minibatch.descend(problem, orders), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-12)
 
 
 def test_a_sample_keeps_a_rare_class():
