@@ -13,7 +13,7 @@ from setuptools import Extension, find_packages, setup
 
 FOLDERS = {"neurons": "neurons", "neurons.fastcore": "fastcore", "neurons.bench": "bench"}
 SHARED = "neurons.fastcore.runtime._cython"  # Cython's code for memoryviews, compiled once for all modules
-CHECKED = bool(os.environ.get("NEURONS_BOUNDS_CHECKS"))  # for tests
+CHECKED = bool(os.environ.get("NEURONS_CHECKED"))  # see `make checked`
 BUILD = Path("build/checked" if CHECKED else "build")
 
 # No fused multiply-adds, so that the loops round alike on every CPU.

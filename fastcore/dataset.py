@@ -60,7 +60,7 @@ def sum_by_class(targets: np.ndarray, weights: np.ndarray | None, classes: int) 
 class Dataset:
     """Rows of X with their targets and weights. Nothing is copied or changed.
 
-    X is float32 or float64, and either CSR or an array with contiguous rows. `targets` has an int32 class for each row
+    X is CSR of float32 or float64, or any float array with contiguous rows. `targets` has an int32 class for each row
     of X, or is rows × outputs in C order, as float64 or uint8. With one output, class 1 is the positive one.
     `rows` (int64) picks rows, and `weights` (float64) has an entry for each picked row. None means all, and ones.
     """

@@ -36,7 +36,8 @@ def predict(
     if answer == Answer.CHOICES:
         out = np.empty(count, np.int64)
     else:
-        out = np.empty((count, outputs if answer == Answer.SCORES else max(outputs, 2)), X.dtype)
+        columns = outputs if answer == Answer.SCORES else max(outputs, 2)
+        out = np.empty((count, columns), np.float64 if X.dtype.itemsize == 8 else np.float32)
 
     if isinstance(X, Table):
         if X.by_columns and count < _LONG_COLUMN:
@@ -104,7 +105,7 @@ def weighty(data: Dataset) -> Dataset:
 
 
 def _needs_float64(X: Any, intercept: np.ndarray) -> bool:
-    return X.dtype.itemsize == 4 and largest_size(intercept) > _LARGE_INTERCEPT
+    return X.dtype.itemsize < 8 and largest_size(intercept) > _LARGE_INTERCEPT
 
 
 class _OwnColumns:

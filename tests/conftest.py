@@ -6,6 +6,10 @@ import textwrap
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", metavar="START:STOP", help="The cases of fastcore/test_sweep.py. The whole is 0:480.")
+
+
 @pytest.fixture
 def python(tmp_path):
     """Starts a program in a new interpreter, outside the checkout."""

@@ -119,7 +119,9 @@ class _Likelihood:
         return _symmetric(sums.curvature[0]) / sums.bends.mean()
 
     def require_independent(self, gram: np.ndarray) -> None:
-        require_independent(gram, self.centre, self._fit_intercept, float(np.finfo(self.data.X.dtype).eps))
+        require_independent(
+            gram, self.centre, self._fit_intercept, float(np.finfo(np.promote_types(self.data.X.dtype, "f")).eps)
+        )
 
     def is_independent(self, hessian: np.ndarray) -> bool:
         """A block of the Hessian is a weighted Gram matrix, so it can clear the columns without a pass of their own."""

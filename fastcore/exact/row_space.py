@@ -60,7 +60,8 @@ def _minimise_reduced(sums: LocalSums, problem: Problem, start: Solution | None)
     observe = problem.observe
     problem = problem._replace(observe=observe and (lambda *model: observe(*widen(*model))))
     reduced = LocalSums(
-        Dataset(L.astype(data.X.dtype, copy=False), data.own_targets(), data.outputs, data.weights), sums.threads
+        Dataset(L.astype("f" if sums.single else "d", copy=False), data.own_targets(), data.outputs, data.weights),
+        sums.threads,
     )
     solution = minimise(reduced, problem, start)
     (solution.coef, solution.intercept), solution.hint = widen(solution.coef, solution.intercept), None

@@ -73,7 +73,7 @@ class LocalSums:
     def __init__(self, data: Dataset, threads: int) -> None:
         self.data, self.threads = data, threads
         self.count, self.features, self.outputs = data.count, data.X.shape[1], data.outputs
-        self.row_entries, self.sparse, self.single = data.row_entries, data.sparse, data.X.dtype.itemsize == 4
+        self.row_entries, self.sparse, self.single = data.row_entries, data.sparse, data.X.dtype.itemsize < 8
         self.total_weight = data.total_weight
         self.least_weight = (
             1.0 if data.weights is None else float(data.weights.min(initial=np.inf, where=data.weights > 0))

@@ -6,11 +6,13 @@ outlasts most fits. So we cache the object code, one file for each specialisatio
 
 import hashlib
 import os
+import sys
 import tempfile
 import threading
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from ..runtime import register_at_fork
@@ -41,14 +43,16 @@ def _digest(content: bytes) -> bytes:
 
 @cache
 def _cache_folder() -> Path:
-    """A folder of its own for each version of the kernels, of LLVM and of the CPU."""
+    """A folder of its own for each version of the kernels, of the compilers and of the CPU."""
+    import llvmlite
     import llvmlite.binding as llvm
 
-    core = Path(__file__).parent.parent
-    sources = [
-        path.read_bytes() for part in ("jit/*.py", "kernels/*.py", "kernels/*.pxd") for path in sorted(core.glob(part))
-    ]
-    version = _digest(repr((host(), llvm.get_process_triple(), llvm.llvm_version_info)).encode() + b"".join(sources))
+    core, numba = Path(__file__).parent.parent, find_spec("numba")
+    files = [file for part in ("jit/*.py", "kernels/*.py", "kernels/*.pxd") for file in sorted(core.glob(part))]
+    if numba and numba.origin:  # its version, without the time that importing it or its metadata takes
+        files.append(Path(numba.origin).with_name("_version.py"))
+    tools = (host(), llvmlite.__version__, llvm.llvm_version_info, sys.version_info[:2])
+    version = _digest(repr(tools).encode() + b"".join(file.read_bytes() for file in files))
     if folder := os.environ.get("NEURONS_CACHE_DIR"):
         return Path(folder, version.hex())
     from platformdirs import user_cache_path
@@ -75,10 +79,15 @@ def _write(file: Path, content: bytes) -> None:
 
 def _compile(name: str, specialisation: tuple[object, ...]) -> bytes:
     """The kernel's symbol, a newline, and its object code."""
-    from .compiler import object_code
+    laziness = sys.get_lazy_imports()
+    sys.set_lazy_imports("normal")  # Numba registers things as it is imported, and can't see through a lazy global
+    try:
+        from .compiler import object_code
 
-    module, factory = name.split(".")
-    symbol, code = object_code(getattr(import_module(f"..kernels.{module}", __package__), factory), *specialisation)
+        module, factory = name.split(".")
+        symbol, code = object_code(getattr(import_module(f"..kernels.{module}", __package__), factory), *specialisation)
+    finally:
+        sys.set_lazy_imports(laziness)
     return symbol.encode() + b"\n" + code
 
 
@@ -88,7 +97,7 @@ def _load(content: bytes) -> int:
     symbol, code = content.split(b"\n", 1)
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    machine = llvm.Target.from_triple(host().triple).create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

@@ -16,6 +16,8 @@ from numba.core import cgutils
 from numba.core.typing import signature, templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from .host import host
+
 _I32 = ir.IntType(32)
 _FUSE = ("contract",)  # a * b + c may become one instruction; nothing is reordered
 
@@ -255,7 +257,25 @@ def _addresses(builder: Any, shape: Tile, pointer: ir.Value, kind: types.Type, a
     return [builder.bitcast(start, vector) for start in starts]
 
 
+def _from_half(builder: Any, half: ir.Value) -> ir.Value:
+    """float32 from the bits of float16."""
+    lanes = getattr(half.type, "count", 1)
+    floats, integers = _vector(ir.FloatType(), lanes), _vector(_I32, lanes)
+    if host().converts_halves:
+        return builder.fpext(builder.bitcast(half, _vector(ir.HalfType(), lanes)), floats)
+    # LLVM would call a library for each number.
+    bits = builder.zext(half, integers)
+    size = builder.and_(bits, integers(0x7FFF))
+    rebias = builder.select(builder.icmp_signed("<", size, integers(0x7C00)), integers(112 << 23), integers(224 << 23))
+    normal = builder.add(builder.shl(size, integers(13)), rebias)
+    subnormal = builder.bitcast(builder.fmul(builder.sitofp(size, floats), floats(2.0**-24)), integers)
+    unsigned = builder.select(builder.icmp_signed("<", size, integers(0x400)), subnormal, normal)
+    return builder.bitcast(builder.or_(unsigned, builder.shl(builder.xor(bits, size), integers(16))), floats)
+
+
 def _convert(builder: Any, value: ir.Value, target: ir.Type) -> ir.Value:
+    if getattr(value.type, "element", value.type) == ir.IntType(16):  # Numba has no float16 on a CPU
+        value = _from_half(builder, value)
     source, element = (getattr(kind, "element", kind) for kind in (value.type, target))
     if source == element:
         return value

@@ -13,14 +13,14 @@ from ..runtime.buffers import aligned_zeros
 _LOSS_LANES = 16  # the rows that blocks are padded to
 _BROAD_OUTPUTS = 24  # from which it pays to rearrange dense rows before they are multiplied
 _PAGE_WEIGHTS = 512
-_NAMES = {4: "float32", 8: "float64"}
+_NAMES = {2: "float16", 4: "float32", 8: "float64"}
 
 
 def plan_for(X: Any, outputs: int, *, precise: bool = False, shifted: bool = False, one_row: bool = False) -> Plan:
-    """Kernels compute in X's precision, or in float64 if `precise`. `one_row` suits calls on up to three rows."""
+    """Kernels compute in float64 if X has it or if `precise`, else in float32. `one_row` suits up to three rows."""
     index = None if isinstance(X, np.ndarray) else X.indices.itemsize
     stored = X.dtype.itemsize
-    return _plan(stored, index, 8 if precise else stored, X.shape[1], outputs, shifted, one_row)
+    return _plan(stored, index, 8 if precise else max(stored, 4), X.shape[1], outputs, shifted, one_row)
 
 
 def _round_up(value: int, multiple: int) -> int:

@@ -23,7 +23,7 @@ def signature(
 ) -> Callable[[Callable[..., None]], Any]:
     """Compiles a function with the table's signature `name`, for these dtypes."""
     dtypes = {"Real": real, "Stored": stored or real, "Index": index, "Extra": extra or real}
-    kinds = {c: getattr(types, dtype) for c, dtype in dtypes.items()}
+    kinds = {c: types.uint16 if dtype == "float16" else getattr(types, dtype) for c, dtype in dtypes.items()}
     kinds |= {"int64_t": types.int64, "double": types.float64, "Step": STEP}
     arguments = re.findall(r"(\w+)(\*?) \w+\s*(?:,|$)", _ARGUMENTS[name])
     return c_function(*(types.CPointer(kinds[c]) if star else kinds[c] for c, star in arguments))

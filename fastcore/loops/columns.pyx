@@ -4,7 +4,7 @@ from libc.math cimport exp2, fabs
 from libc.stdint cimport uintptr_t
 
 from ..kernels.signatures cimport Outcome, Tally
-from ..runtime.buffers cimport FLOAT64, get, index_at, readable, writable
+from ..runtime.buffers cimport FLOAT16, FLOAT64, Arena, Reals, convert, get, index_at, readable, writable
 from ..runtime.matrix cimport Matrix, matrix_of, row_start
 from ..runtime.threadpool cimport ThreadPool, check_signals, thread_pool
 from .passes cimport Examples, examples_of, row_of, rows_of
@@ -62,17 +62,25 @@ def longest_row(data, scaling):
     cdef bint alike = len(scaling.adjusted) == 0
     cdef const double* scales = <double*>readable(scaling.scale, FLOAT64, 0 if alike else X.features)
     cdef const double* shifts = <double*>readable(scaling.shift, FLOAT64, 0 if alike else X.features)
-    cdef int64_t i, j, at, row, start, stop
+    cdef int64_t i, j, at, row, start, count
     cdef double x, norm, largest = 0, common = scaling.common
+    cdef int width = max(X.value_width, 4)
+    cdef Arena arena = Arena()
+    cdef Reals widened = arena.take(X.features * width) if X.value_width < width else NULL
+    cdef const char* values
     for i in range(examples.count):
         row, norm = row_of(&examples, i), 1
         start = row * X.stride if X.indices == NULL else row_start(&X, row)
-        stop = start + X.features if X.indices == NULL else row_start(&X, row + 1)
+        count = X.features if X.indices == NULL else row_start(&X, row + 1) - start
+        values = X.values + start * X.value_width
+        if widened != NULL:
+            convert(values, FLOAT16, X.value_width, count, widened, width)
+            values = widened
         if alike:
-            norm += elastic_net(X.values + start * X.value_width, stop - start, X.value_width, 0, 2 * common * common)
-        for at in range(start, start if alike else stop):
-            j = at - start if X.indices == NULL else index_at(X.indices, at, X.index_width)
-            x = get(X.values, at, X.value_width)
+            norm += elastic_net(values, count, width, 0, 2 * common * common)
+        for at in range(0 if alike else count):
+            j = at if X.indices == NULL else index_at(X.indices, start + at, X.index_width)
+            x = get(values, at, width)
             x = (x != 0) * (x - shifts[j]) * scales[j]
             norm += x * x
         largest = max(largest, norm if examples.weights == NULL else norm * examples.weights[i])

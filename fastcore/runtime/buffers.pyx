@@ -133,12 +133,10 @@ def guards():
 
 
 cdef inline float from_half(uint16_t half) noexcept nogil:
-    """Moves the bits into a float32's places. The product mends the exponent's bias, and subnormal numbers."""
-    cdef uint32_t bits = <uint32_t>(half & 0x8000) << 16 | <uint32_t>(half & 0x7FFF) << 13
-    cdef float value
-    bits |= 0x7F800000 if half & 0x7C00 == 0x7C00 else 0
-    memcpy(&value, &bits, 4)
-    return value * <float>5192296858534827628530496329220096.0  # 2¹¹²
+    cdef uint32_t size = half & 0x7FFF, bits = (size << 13) + ((112 if size < 0x7C00 else 224) << 23)
+    cdef float normal, subnormal = <int32_t>size * <float>(1.0 / (1 << 24))
+    memcpy(&normal, &bits, 4)
+    return (normal if size >= 0x400 else subnormal) * (-1 if half >> 15 else 1)
 
 
 cdef inline void cast(const Number* numbers, int64_t step, int64_t count, Reals out, int width) noexcept nogil:

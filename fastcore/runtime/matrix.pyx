@@ -30,7 +30,7 @@ cdef Matrix matrix_of(X) except *:
     matrix.value_width, matrix.index_width = X.data.itemsize, X.indices.itemsize
     matrix.starts = readable(X.indptr, index_dtype(matrix.index_width), matrix.rows + 1)
     entries = row_start(&matrix, matrix.rows)
-    matrix.values = readable(X.data, float_dtype(matrix.value_width), entries)
+    matrix.values = readable(X.data, float_dtype(max(matrix.value_width, 4)), entries)
     matrix.indices = readable(X.indices, index_dtype(matrix.index_width), entries)
     matrix.row_entries = entries / <double>max(matrix.rows, 1)
     return matrix

@@ -26,6 +26,7 @@ cdef extern int yield_core() noexcept nogil  # setup.py names the system's funct
 
 cdef enum:
     MOST_THREADS = 64
+    MOST_LIMITS = 16
     SPINS = 20000  # some 10 µs, before a waiting thread offers its core to others
     FIRST_TRIAL = 6  # laps, before which caches are cold
     LAPS_PER_TRIAL = 48
@@ -49,6 +50,11 @@ cdef struct Workers:
 
 cdef Workers workers
 
+ctypedef void (*SetLimit)(int threads) noexcept nogil
+
+cdef SetLimit[MOST_LIMITS] limits
+cdef int64_t limit_count = 0
+
 cdef enum Order:
     PARALLEL, REVERSED, SHUFFLED
 
@@ -56,6 +62,13 @@ cdef int forced_threads = 0
 cdef Order forced_order = PARALLEL
 cdef double eagerness = 1
 cdef uint64_t shuffles = 0
+
+
+def limit_workers(uintptr_t set_limit):
+    """Has each worker call this C function with 1 before its next task: some BLAS limits hold for one thread only."""
+    if limit_count < MOST_LIMITS:
+        limits[limit_count] = <SetLimit>set_limit
+        atomic_add(&limit_count, 1)
 
 
 def force(int threads=0, order="parallel", double sharing=1):
@@ -94,11 +107,14 @@ cdef inline int64_t claim(int thread) noexcept nogil:
 
 cdef void serve(void* number) noexcept nogil:
     cdef int thread = <int><uintptr_t>number
-    cdef int64_t task, waited = 0
+    cdef int64_t task, waited = 0, limited = 0
     cdef double bedtime = 0
     while True:
         task = claim(thread)
         if task >= 0:
+            while limited < atomic_load(&limit_count):
+                limits[limited](1)
+                limited += 1
             workers.task(workers.context, task, thread)
             atomic_add(&workers.finished, 1)
             waited = 0

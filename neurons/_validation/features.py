@@ -22,7 +22,7 @@ _TALL = {"pandas": 30_000, "polars": 4_000}  # the rows from which fetching a co
 
 
 def check_features(estimator: Any, X: Any, *, reset: bool, any_order: bool = False) -> Any:
-    """X as float32 or float64: CSR, or an array whose rows are contiguous. With `any_order`, also CSC or a `Table`.
+    """X as floats: CSR, or an array whose rows are contiguous. With `any_order`, also CSC or a `Table`.
 
     `reset` records its columns in the estimator. Otherwise they must match.
     """
@@ -34,7 +34,7 @@ def check_features(estimator: Any, X: Any, *, reset: bool, any_order: bool = Fal
     if isinstance(X, np.ndarray):
         if X.dtype not in PLAIN_TYPES or not X.flags.aligned:
             return X.astype(_precision_for(X.dtype), order="C")
-        if X.dtype in _FLOATS and (X.strides[1] == X.itemsize or X.shape[1] == 1):
+        if X.dtype.kind == "f" and (X.strides[1] == X.itemsize or X.shape[1] == 1):
             return X
         X = Table(X, _precision_for(X.dtype))
     if isinstance(X, Table):

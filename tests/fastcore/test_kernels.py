@@ -122,7 +122,8 @@ GUARDED_FITS = """
         if is_sparse:
             X = sparse.csr_array(plain)
             X.data, X.indices, X.indptr = map(guarded, (X.data, X.indices, X.indptr))
-        model = SoftmaxRegression(alpha=0.01, l1_ratio=0.1, learning_rate=0.1, shuffle=False, max_iter=1, tol=None)
+        model = SoftmaxRegression(weight_decay=0.01, l1_ratio=0.1, learning_rate=0.1)
+        model.set_params(shuffle=False, max_iter=1, tol=None)
         steps = [(np.arange(2999)[at : at + 32], 0.1) for at in range(0, 2999, 32)]
         Y = np.eye(classes)[y]
         W, b = reference.train(reference.softmax, plain, Y, ones, steps, reference.Rule(), l2=9e-3, l1=1e-3)
@@ -173,6 +174,49 @@ def test_eight_processes_share_an_empty_a_damaged_and_an_unwritable_cache(python
     file.write_bytes(file.read_bytes()[:-40] + bytes(40) + b"x")
     assert {"35.0 True\n"} <= answers(cache) <= {"35.0 True\n", "35.0 False\n"}
     assert answers(Path(os.devnull, "cache")) == {"35.0 True\n"}  # even root can't write there
+
+
+def test_numbas_settings_change_neither_the_code_nor_the_users_own_functions(python, output, tmp_path):
+    def code(name, **settings):
+        program = (
+            FIT
+            + """
+    import numba
+    print(numba.config.OPT == 0, hasattr(numba.njit(lambda: 1), "overloads"))
+        """
+        )
+        printed = output(python(program, NEURONS_CACHE_DIR=tmp_path / name, **settings))
+        (file,) = (tmp_path / name).glob("*/*")
+        return printed, file.parent.name, file.stat().st_size
+
+    plain = code("plain")
+    assert plain[0] == "35.0 True\nFalse True\n"
+    assert code("no jit", NUMBA_DISABLE_JIT=1) == ("35.0 True\nFalse False\n", *plain[1:])
+    assert code("slow", NUMBA_OPT=0, NUMBA_BOUNDSCHECK=1, NUMBA_DEBUGINFO=1) == ("35.0 True\nTrue True\n", *plain[1:])
+
+
+def test_another_cpu_or_numba_has_a_cache_of_its_own(python, output, tmp_path):
+    upgraded = tmp_path / "upgraded/numba"
+    upgraded.mkdir(parents=True)
+    (upgraded / "__init__.py").touch()
+    (upgraded / "_version.py").write_text("version = '99'")
+    settings = [{}, {"NUMBA_CPU_NAME": "generic"}, {"NUMBA_CPU_FEATURES": "+neon"}, {"PYTHONPATH": upgraded.parent}]
+    if platform.machine() in ("x86_64", "AMD64"):
+        settings.append({"NUMBA_ENABLE_AVX": 0})
+    program = "from neurons.fastcore.jit.cache import _cache_folder; print(_cache_folder())"
+    assert len({output(python(program, **setting)) for setting in settings}) == len(settings)
+
+
+def test_the_core_works_when_every_import_is_lazy(python, output):
+    program = """
+        import importlib, inspect, pkgutil
+        from neurons import fastcore
+        for module in pkgutil.walk_packages(fastcore.__path__, "neurons.fastcore."):
+            importlib.import_module(module.name)
+        assert not inspect.ismodule(fastcore.solve) and not inspect.ismodule(fastcore.predict)
+    """
+    assert output(python(program, PYTHON_LAZY_IMPORTS="all")) == ""
+    assert output(python(FIT, PYTHON_LAZY_IMPORTS="all", NEURONS_CACHE_DIR="empty")) == "35.0 True\n"
 
 
 def test_the_core_refuses_its_bare_name(python):

@@ -86,7 +86,7 @@ def test_shapes_that_fit_no_vector(features, outputs, layout):
         {"shuffle": False},
         {"fit_intercept": False},
         {"factor": np.arange(37) % 3 / 2},
-        {"l2": 12.0},  # the decay owed soon gets too small to divide by
+        {"l2": 12.0},  # the pending decay soon gets too small to divide by
         {"l2": 20.0},  # each step forgets the weights
         {"l2": 30.0},  # and here flips them
     ],
@@ -109,7 +109,7 @@ def test_sparse_steps_with_every_kind_of_bookkeeping(halved, outputs, rule):
 
 
 @pytest.mark.parametrize("average_from", [-1, 1])
-def test_an_epoch_longer_than_the_backlog(average_from):
+def test_an_epoch_longer_than_the_penalty_is_deferred(average_from):
     settings = PLAIN._replace(batch_size=1, l2=0.01, l1=0.003, average_from=average_from)
     assert_matches(LOGISTIC, settings, "csr", "float32", outputs=1, rows=2500, epochs=1)
 
