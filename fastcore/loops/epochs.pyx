@@ -73,27 +73,33 @@ cdef class Epochs:
         if self.keeps_best:
             self.best_model = self.arena.take(trainer.model.nbytes)
 
-    def run(self, list losses, list validation_losses):
-        """Trains for a moment, adds to the lists, and returns whether there is more to do."""
+    def run(self, list losses, list validation_losses, bint one_epoch=False):
+        """Trains for a moment or `one_epoch`, adds to the lists, and returns whether there is more to do."""
         cdef int64_t i, done = 0
         cdef double pause = monotonic() + REPORT_SECONDS
         with nogil:
             while self.goes_on() and done < HISTORY_ROOM:
                 self.run_epoch(done)
                 done += 1
-                if monotonic() > pause:
+                if one_epoch or monotonic() > pause:
                     break
         losses += [self.losses[i] for i in range(done)]
         if self.validates:
             validation_losses += [self.validation_losses[i] for i in range(done)]
         self.report_counts()
         if self.goes_on():
+            if one_epoch:
+                self.publish()
             return True
         if self.keeps_best and self.finite:
             memcpy(self.model, self.best_model, self.trainer.model.nbytes)
         else:
             self.publish()
         return False
+
+    def cut_short(self):
+        """Makes the next `run` end the fit."""
+        self.limit = self.epoch
 
     def take_steps(self):
         """The steps of one epoch, and its loss. The weights mean nothing until `finish` is called."""

@@ -95,9 +95,12 @@ class Trainer:
         validation: Dataset | None,
         threads: int,
         progress: Callable[[int, float], None],
+        observe: Callable[[np.ndarray, np.ndarray], bool] | None = None,
     ) -> Run:
+        """`observe` is shown each epoch's weights and intercepts, and returns whether to stop."""
+
         def run(rows: Dataset) -> Run:
-            return self._run(rows, settings, stopping, validation, threads, progress)
+            return self._run(rows, settings, stopping, validation, threads, progress, observe)
 
         if settings.rate is not None:
             return run(data)
@@ -132,6 +135,7 @@ class Trainer:
         validation: Dataset | None,
         threads: int,
         progress: Callable[[int, float], None],
+        observe: Callable[[np.ndarray, np.ndarray], bool] | None,
     ) -> Run:
         resumed = self._stowed != {}
         self._arrange(data, settings)
@@ -139,12 +143,17 @@ class Trainer:
         losses: list[float] = []
         validation_losses: list[float] = []
         epochs = Epochs(self, data, stopping, validation, settings.rate or self.rate, threads)
-        while epochs.run(losses, validation_losses):
+        while epochs.run(losses, validation_losses, observe is not None):
             progress(len(losses), losses[-1])
+            if observe and observe(*self.plan.views(self.model)):
+                epochs.cut_short()
+                observe = None
         if not (epochs.finite and is_finite(self.weights)):
             raise NotFiniteError
         self._show()
         progress(len(losses), losses[-1])
+        if observe:
+            observe(self.coef, self.intercept)
         return Run(losses, validation_losses, epochs.converged, self._has_worsened(data, start, losses[-1], threads))
 
     def step_through(self, data: Dataset, settings: Settings, threads: Callable[[], int]) -> float:

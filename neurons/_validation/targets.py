@@ -174,7 +174,7 @@ def _numbers_among(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, np.float64, order="C")
+    weights = np.require(sample_weight, np.float64, ("C", "A", "E"))
     if weights.ndim == 0:
         weights = np.full(rows, weights)
     if weights.shape != (rows,):

@@ -153,6 +153,8 @@ class LinearModel(ClassifierMixin, BaseEstimator):
         intercept = np.ascontiguousarray(self.intercept_, np.float64)
         if type(coef) is not np.ndarray or coef.dtype.char not in "fd" or not coef.dtype.isnative:
             coef = np.asarray(coef.toarray() if sparse.issparse(coef) else coef, np.float64)
+        if not (coef.flags.aligned and intercept.flags.aligned):  # as when they came over a network
+            coef, intercept = coef.copy(), intercept.copy()
         if intercept.ndim != 1 or coef.shape != (len(intercept), self.n_features_in_) or not len(intercept):
             raise ValueError(
                 f"coef_ must be outputs × {self.n_features_in_} features, with an intercept_ for each output, "

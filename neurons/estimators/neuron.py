@@ -346,13 +346,15 @@ class Neuron(CallbackSupportMixin, LinearModel):
         elif data.weights is not None:
             data = Dataset(data.X, data.targets, data.outputs, data.weights / mean_weight, data.rows)
         chosen = settings.minibatch_settings(self, l2, l1), settings.stopping(self)
-        run = trainer.fit(data, *chosen, validation, self._threads(), progress.show)
+        tasks = progress.tasks
+        observe = (lambda coef, intercept: tasks.end_step(self._so_far(coef, intercept))) if tasks else None
+        run = trainer.fit(data, *chosen, validation, self._threads(), progress.show, observe)
         self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
         self.n_iter_, self.converged_, self.loss_ = len(run.losses), run.converged, None
         self._record(loss=run.losses, validation_loss=run.validation_losses)
         if run.worsened:
             warn_of_worsening(self.learning_rate)
-        elif self.tol is not None and not run.converged:
+        elif self.tol is not None and not run.converged and self.n_iter_ == self.max_iter:
             warn_of_epochs(self.max_iter)
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:

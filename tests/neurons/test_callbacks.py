@@ -12,7 +12,10 @@ from neurons import LogisticRegression, LogisticRegressionCV
 
 X, y = load_iris(return_X_y=True)
 pytestmark = pytest.mark.filterwarnings("error")
-EACH_SOLVER = pytest.mark.parametrize("settings", [{}, {"l1_ratio": 0.5}], ids=str)
+SGD = {"solver": "sgd", "random_state": 0, "max_iter": 300, "tol": None}
+EACH_SOLVER = pytest.mark.parametrize(
+    "settings", [{}, {"l1_ratio": 0.5}, SGD, SGD | {"average": True, "tol": 1e-2}], ids=str
+)
 
 
 class Watcher(FitCallback):

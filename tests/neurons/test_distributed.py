@@ -1,6 +1,7 @@
 """Dask collections give the single-machine result. Most tests use Dask's default scheduler, which starts at once."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -14,11 +15,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, get_client, get_task_stream
+from distributed import Client, LocalCluster, get_client
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from neurons import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
+from neurons._validation import read_targets
+from neurons.backends.dask.batches import Batch
 from neurons.backends.dask.partitions import Partitions
 from neurons.backends.dask.sums import ClusterSums
 from neurons.fastcore import Dataset
@@ -294,6 +297,19 @@ def test_bad_targets(y, weights, message):
         SoftmaxRegression().fit(chunked(X), y, weights)
 
 
+def test_arrays_may_arrive_at_odd_addresses():
+    def over_the_wire(value):
+        buffers = []
+        message = pickle.dumps(value, 5, buffer_callback=buffers.append)
+        return pickle.loads(message, buffers=[memoryview(bytearray(1) + part.raw())[1:] for part in buffers])
+
+    model = SoftmaxRegression().fit(X, Y, over_the_wire(WEIGHTS))
+    assert not over_the_wire(model).coef_.flags.aligned
+    np.testing.assert_array_equal(over_the_wire(model).predict_proba(X), model.predict_proba(X))
+    batch = over_the_wire(Batch(sparse.csr_array(X), read_targets(Y, WEIGHTS, ROWS, None), None, 0, 0))
+    assert all(part.flags.aligned for part in (batch.X.data, batch.X.indices, *batch.y))
+
+
 def test_moments_merge():
     def moments(rows):
         return ColumnTally(FEATURES).add(Dataset(rows, np.zeros(len(rows), np.int32), 1), len(rows)).moments()
@@ -345,12 +361,6 @@ class TestOnACluster:
         np.testing.assert_array_equal(model.predict(chunked(X)).compute(), model.predict(X))
         assert any(Path(cache).glob("*/dense.forward-*"))
 
-    def test_short_rounds_on_few_partitions_need_no_tasks(self, client):
-        with get_task_stream() as tasks:
-            model = SoftmaxRegression(**TIGHT).fit(chunked(X, 150), WORDS)
-        np.testing.assert_array_equal(model.coef_, fitted_here(150).coef_)
-        assert len({task["key"][0] for task in tasks.data if "neurons_sum" in task["key"][0]}) <= 2 < model.n_iter_
-
     def test_a_fit_within_a_task(self, client, expected):
         def fit(X, y):
             with get_client().as_current():
@@ -366,9 +376,7 @@ class TestOnACluster:
         assert_same_model(model, SoftmaxRegression(**TIGHT).fit(X, WORDS, WEIGHTS))
         assert model.score(frame[NAMES], frame.label) == model.score(table()[NAMES], WORDS)
 
-    @pytest.mark.parametrize("rows", [50, 150])  # with tasks, and without
-    def test_a_killed_worker_changes_nothing(self, client, monkeypatch, rows):
-        expected = fitted_here(rows)
+    def test_a_killed_worker_changes_nothing(self, client, monkeypatch, expected):
         client.wait_for_workers(2)
         evaluate, rounds = ClusterSums.evaluate, []
 
@@ -381,6 +389,6 @@ class TestOnACluster:
             return evaluate(*arguments)
 
         monkeypatch.setattr(ClusterSums, "evaluate", evaluate_after_a_kill)
-        model = SoftmaxRegression(**TIGHT).fit(chunked(X, rows), WORDS)
+        model = SoftmaxRegression(**TIGHT).fit(chunked(X, 50), WORDS)
         assert len(rounds) > 3
         np.testing.assert_array_equal(model.coef_, expected.coef_)

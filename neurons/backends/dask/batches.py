@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from ..._validation import is_dask
-from .partitions import Partitions
+from .partitions import Partitions, aligned
 
 
 @dataclass
@@ -34,6 +34,9 @@ class Batch:
     def __sizeof__(self) -> int:
         """Tells Dask what it would cost to move the batch, and what spilling it would free."""
         return sizeof([self.X, self.y, self.weights])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(aligned(state))
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:

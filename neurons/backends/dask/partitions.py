@@ -12,9 +12,9 @@ from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
+from scipy import sparse
 
 from ..._validation import thread_count
-from .direct import MOST_WORKERS, ask_holders
 
 _FAN_IN = 8
 _INLINE_BYTES = 1 << 20  # up to here, a copy in every task is quicker than a hop between workers
@@ -62,13 +62,6 @@ class Partitions:
                 tasks[key] = Task(key, _add_all, add, *map(TaskRef, group))
         return reduce(add, self._run(name, tasks, keys))
 
-    def quick_total(self, add: Callable[[Any, Any], Any], function: Callable[..., Any], *arguments: Any) -> Any:
-        """`map`, then `total`, for persisted values and a function that takes hardly longer than to schedule it."""
-        is_small = self._client and len(self) <= _FAN_IN and len(self._worker_threads) <= MOST_WORKERS
-        if is_small and (values := ask_holders(self._client, self._items, function, arguments)):
-            return reduce(add, values)
-        return self.map(function, *arguments).total(add)
-
     def to_array(self, heights: Sequence[float], like: np.ndarray) -> da.Array:
         """The values as the chunks of a lazy array, whose rows are as those of `like`."""
         name, tasks = self._tasks("predict", *(0,) * (like.ndim - 1))
@@ -108,6 +101,19 @@ class Partitions:
         # Dask advises scattering large arguments, but what is scattered is lost with its worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": 1 << 62}):
             return get(self._graph(name, tasks), keys, sync=sync, num_workers=self._local_threads())
+
+
+def aligned(value: Any) -> Any:
+    """Arrays that come over the wire or back from disk may lie at odd addresses, which the core refuses."""
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy()
+    if isinstance(value, dict):
+        return {name: aligned(part) for name, part in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(map(aligned, value))
+    if sparse.issparse(value):
+        vars(value).update(aligned(vars(value)))
+    return value
 
 
 def _new_name(label: str) -> str:

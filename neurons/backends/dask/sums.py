@@ -7,7 +7,7 @@ import numpy as np
 from ..._validation import thread_count
 from ...fastcore import Evaluation, Frame, LocalSums, Request, serial_blas, thinned
 from .batches import Batch
-from .partitions import Partitions
+from .partitions import Partitions, aligned
 from .statistics import RowStatistics, examples_of
 
 # What each partition adds to a round's cost, in the solver's unit: multiplications. It must not depend on the workers,
@@ -37,10 +37,7 @@ class ClusterSums:
     def evaluate(self, frame: Frame, parameters: np.ndarray, request: Request) -> Evaluation:
         batches = self._batches
         task = self._stride, frame, parameters, request, batches.threads_each
-        total = (
-            batches.quick_total(_add, _evaluate, *task) if self.is_brisk else batches.map(_evaluate, *task).total(_add)
-        )
-        return total.unpack(parameters.shape[1])
+        return batches.map(_evaluate, *task).total(_add).unpack(parameters.shape[1])
 
 
 @dataclass
@@ -83,7 +80,7 @@ def _evaluate(
     if not data.count:
         return None
     with serial_blas(), np.errstate(all="ignore"):
-        return _Packed.of(LocalSums(data, thread_count(threads)).evaluate(frame, parameters, request))
+        return _Packed.of(LocalSums(data, thread_count(threads)).evaluate(*map(aligned, (frame, parameters, request))))
 
 
 def _add(first: _Packed | None, second: _Packed | None) -> _Packed | None:
