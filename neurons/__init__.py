@@ -6,6 +6,7 @@ from pkgutil import extend_path
 # Lazy, so that `neurons --help` waits for no scientific library.
 lazy from .errors import InputError
 lazy from .estimators import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
+lazy from .tabular.classifier import TableClassifier
 lazy from .tabular.encoding import Choices
 lazy from .tabular.evaluation import evaluate
 lazy from .tabular.model import Model
@@ -33,6 +34,7 @@ __all__ = [
     "ReadOptions",
     "SoftmaxRegression",
     "Source",
+    "TableClassifier",
     "evaluate",
     "load",
     "save",

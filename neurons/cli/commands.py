@@ -46,13 +46,15 @@ def train(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Train a model on CSV, TSV, Parquet, .npy or svmlight files, and report how good it is.
+    """Train a model on files, and report how good it is.
+
+    They may be CSV, TSV, Parquet, JSON Lines, Excel, ARFF, fastText, svmlight or .npy; - is standard input.
 
     \b
     Example:
       neurons train titanic.csv --target Survived --output titanic.model --plot titanic.png
     """
-    from ..tabular.reading.source import expand
+    from ..tabular.reading.paths import expand
     from . import report
 
     inputs = [path for group in (files, flags["labels"], flags["test"], flags["test_labels"]) for path in expand(group)]
@@ -62,7 +64,7 @@ def train(
 
         plots.picture_format(plot)
     _keep_one(flags, "test", "test_size")
-    _keep_one(flags, "C", "alpha")
+    _keep_one(flags, "C", "alpha", "weight_decay")
     reading, choices = _take(neurons.ReadOptions, flags), _take(neurons.Choices, flags)
     plan = _given(flags, "labels", "scale", "test_size", "test", "test_labels", "seed", "refit", "threshold", "summary")
     if plan["summary"] and (plan.get("scale") or plan.get("test_size")):
@@ -93,7 +95,7 @@ def train(
 def predict(
     model_file: str, files: tuple[str, ...], output: str | None, key: str | None, threshold: float | None, **flags: Any
 ) -> None:
-    """Write each row's label and class probabilities as CSV.
+    """Write each row's label and class probabilities as CSV. Rows from a pipe (-) are answered as they arrive.
 
     \b
     Example:
@@ -101,7 +103,7 @@ def predict(
     """
     model = _load(model_file).with_threshold(threshold)
     source = model.open(files, _take(neurons.ReadOptions, flags))
-    check_outputs([output], [model_file, *(file.path for file in source.files)])
+    check_outputs([output], [model_file, *source.paths])
     destination = nullcontext(sys.stdout.buffer) if output is None else write_atomically(output)
     to_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
     with _status(shown=to_file) as progress, destination as stream:
@@ -175,13 +177,13 @@ def _take(record: Any, flags: dict[str, Any]) -> Any:
 
 
 def _keep_one(flags: dict[str, Any], *rivals: str) -> None:
-    """Of two settings that contradict each other, a flag wins over the configuration."""
-    if all(flags[name] not in (None, ()) for name in rivals):
-        source_of = click.get_current_context().get_parameter_source
-        configured = [name for name in rivals if source_of(name) is not ParameterSource.COMMANDLINE]
-        if len(configured) != 1:
-            raise InputError(f"Give {' or '.join(map(_flag, rivals))}, not both.")
-        flags[configured[0]] = None
+    """Of settings that contradict each other, a flag wins over the configuration."""
+    given = [name for name in rivals if flags[name] not in (None, ())]
+    source_of = click.get_current_context().get_parameter_source
+    winners = [name for name in given if source_of(name) is ParameterSource.COMMANDLINE] or given
+    if len(winners) > 1:
+        raise InputError(f"Give {' or '.join(map(_flag, winners[:2]))}, not both.")
+    flags.update({name: None for name in given if name not in winners})
 
 
 def _flag(name: str) -> str:
@@ -194,17 +196,21 @@ def _estimator(model: str, settings: dict[str, Any], summary: bool) -> Any:
     if settings.get("tol") == "none":
         settings["tol"] = None
     settings["verbose"] = int(settings.get("verbose", False) and sys.stderr.isatty())
-    if summary and (model not in ("logistic", "softmax") or settings.setdefault("C", math.inf) != math.inf):
-        raise InputError("--summary needs --model logistic or softmax, with no penalty.")
-    if settings.get("C") == "auto":
-        del settings["C"]
+    if summary:
+        no_penalty = {"C": math.inf, "alpha": 0, "weight_decay": 0}
+        if model not in ("logistic", "softmax") or any(settings.pop(k, v) != v for k, v in no_penalty.items()):
+            raise InputError("--summary needs --model logistic or softmax, with no penalty.")
+        settings["C"] = math.inf
+    if searched := next((name for name in ("C", "alpha") if settings.get(name) == "auto"), None):
+        del settings[searched]
         if "l1_ratio" in settings:
             settings["l1_ratios"] = (settings.pop("l1_ratio"),)
         estimator = neurons.LogisticRegressionCV()
         unusable = [_flag(name) for name in settings if name not in estimator.get_params()]
         if unusable or model != "logistic":
             raise InputError(
-                f"--C auto tunes exact logistic regression, so it takes no {', '.join(unusable) or '--model ' + model}."
+                f"--{searched} auto tunes exact logistic regression, so it takes no "
+                f"{', '.join(unusable) or '--model ' + model}."
             )
     else:
         estimator = getattr(neurons, options.MODELS[model])()

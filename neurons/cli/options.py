@@ -11,6 +11,7 @@ MODELS = {
     "adaline": "Adaline",
     "perceptron": "Perceptron",
 }
+FORMATS = ("csv", "jsonl", "fasttext", "svmlight", "parquet", "xlsx", "arff", "npy")
 
 
 class NumberOr(click.ParamType):
@@ -57,19 +58,22 @@ labels = click.option("--labels", metavar="FILE", multiple=True, help="The label
 threshold = click.option("--threshold", type=float, help="Abstain unless a class's probability exceeds this.")
 
 reading = _group(
-    click.option("--format", type=click.Choice(["csv", "parquet", "npy", "svmlight"]), help="[default: from the file]"),
+    click.option("--format", type=click.Choice(FORMATS), help="[default: from the file]"),
     click.option("--encoding", default="utf-8", show_default=True, help="Such as cp1252, cp949 or utf-16."),
     click.option("--separator", metavar="CHARACTER", help="Between cells; 'tab' for a tab.  [default: from the file]"),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.  [default: from the file]"),
     switch("header", "Whether the first row names the columns.  [default: from the file]"),
     click.option("--missing", metavar="WORD", multiple=True, help="Means 'no value', in place of NA, ? and the like."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For dates such as 01/02/2024."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook.  [default: the first]"),
+    click.option("--allow-new", is_flag=True, help="Go on where most of a column's categories are new to the model."),
 )
 
 columns = _group(
     click.option("--target", metavar="COLUMN", help="The labels.  [default: the last column]"),
     _columns("--drop", "Leave it out."),
     _columns("--keep", "Use it even if it looks like an identifier."),
-    _columns("--categorical", "Take its values as categories, even numbers."),
+    _columns("--categorical", "Take its values as categories, just as they are spelt."),
     _columns("--text", "Free text: use its words."),
     switch("scale", "Standardise numbers.  [default: yes, except in svmlight files]"),
 )
@@ -78,7 +82,7 @@ settings = _group(
     click.option(
         "--C", "-C", "C", type=NumberOr("auto"), help="Inverse penalty; inf for none, auto to cross-validate."
     ),
-    click.option("--alpha", type=float, help="1 / C, for exact fits."),
+    click.option("--alpha", type=NumberOr("auto"), help="1 / C, for exact fits; auto to cross-validate."),
     click.option("--weight-decay", type=float, help="The penalty per row, in place of C."),
     click.option("--l1-ratio", type=float, help="0 for an L2 penalty, 1 for L1, or a mix."),
     switch("fit-intercept", "Learn an intercept.  [default: yes]"),

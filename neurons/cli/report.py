@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -26,6 +27,8 @@ def model_facts(model: Model, top: int = SHOWN_WEIGHTS) -> dict[str, Any]:
         "settings": {name: _plain(value) for name, value in _settings(estimator).items()},
         "target": model.target,
         "columns": model.columns,
+        "schema": [asdict(column) for column in model.encoding.schema],
+        "multilabel": model.is_multilabel,
         "features": model.encoding.width,
         "classes": model.classes,
         "threshold": model.threshold,
@@ -78,7 +81,7 @@ def show_training(training: Training, output: str | None, plot: str | None) -> N
         _say(*(f"Reference level: {column} = {level}" for column, level in _references(model).items()))
     _say("")
     if hasattr(model.estimator, "C_"):
-        _say(f"Cross-validation chose C = {model.estimator.C_:.4g}.")
+        _say(f"Cross-validation chose C = {model.estimator.C_:.4g}, or alpha = {model.estimator.alpha_:.4g}.")
     if training.refitted:
         _say(f"Refitted on all {training.rows:,} rows. The weights are the refit's; the scores are from before it.")
     _say(f"Fitting time: {training.fit_seconds:.3f} s")
@@ -105,10 +108,14 @@ def show_model(model: Model, top: int) -> None:
 
 
 def _show_columns(model: Model) -> None:
-    _say(f"Target: {model.target}, with {len(model.classes):,} classes: {_joined(model.classes)}")
+    kind = "labels, any number to a row" if model.is_multilabel else "classes"
+    _say(f"Target: {model.target}, with {len(model.classes):,} {kind}: {_joined(model.classes)}")
+    described = {
+        column.name: f"{column.name} ({column.role})" for column in model.encoding.schema if column.role != "number"
+    }
     _say(
         f"Using {counted(len(model.columns), 'column')} as {counted(model.encoding.width, 'feature')}: "
-        + _joined(model.columns)
+        + _joined(described.get(name, name) for name in model.columns)
     )
 
 
@@ -122,6 +129,9 @@ def _show_scores(parts: dict[str, Evaluation]) -> None:
         ("rows", "rows", ","), ("accuracy", "accuracy", ".1%"), ("majority-class baseline", "baseline", ".1%"),
         ("log loss", "log_loss", ".4f"), ("ROC AUC", "roc_auc", ".4f"),
     ]  # fmt: skip
+    if any(hasattr(part, "f1") for part in parts.values()):
+        figures[1:3] = [("all labels right", "accuracy", ".1%"), ("commonest-set baseline", "baseline", ".1%")]
+        figures += [("F1 (micro)", "f1", ".1%"), ("precision at 1", "precision_at_1", ".1%")]
     if any(part.threshold is not None for part in parts.values()):
         figures.append(("abstentions (count as errors)", "abstentions", ","))
     rows = [[title, *(_figure(getattr(part, name), form) for part in parts.values())] for title, name, form in figures]
@@ -131,7 +141,7 @@ def _show_scores(parts: dict[str, Evaluation]) -> None:
         _say(*part.notes)
         _show_unlabelled(part.unlabelled)
         if part.unknown:
-            _say(f"Unknown labels in {counted(part.unknown.total(), 'row')} count as errors: {listed(part.unknown)}.")
+            _say(f"Unknown labels in {counted(part.unknown_rows, 'row')} count as errors: {listed(part.unknown)}.")
 
 
 def _show_classes(evaluation: Evaluation, subject: str) -> None:

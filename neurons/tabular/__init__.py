@@ -1,1 +1,8 @@
-"""From raw data to a model, a report and predictions: all that the command line does, as library calls."""
+"""From raw data to a model, a report and predictions: all that the command line does, as library calls.
+
+reading/      files, pipes, frames and records → batches of Arrow columns
+values/       cells → canonical values
+encoding/     canonical values → X and y, by what the training rows show
+fitting       X and y → a `Model`, for `training` (files and frames) and `classifier` (scikit-learn)
+evaluation, predictions, model_file: what is done with a model
+"""

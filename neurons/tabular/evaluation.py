@@ -6,15 +6,17 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ..errors import InputError, listed, quoted
 from .encoding import Classes
-from .encoding.labels import MAX_CLASSES
+from .encoding.labels import MAX_CLASSES, read_labels
+from .encoding.novelty import Novelty
 from .model import ABSTAIN, SCORES_AT_ONCE, Model
-from .reading import Batch, Paths, ReadOptions, Source
+from .reading import Batch, Data, Paths, ReadOptions, Source
 from .reading.ahead import map_ahead
-from .reading.cells import folded
 from .spool import ArraySpool, row_run
+from .values.spellings import respelt_note
 
 CALIBRATION_BINS = 10
 MAX_CLASSES_IN_CONFUSION = 200
@@ -31,7 +33,7 @@ class Evaluation:
         # True × predicted, with a last column for abstentions.
         self.confusion = np.zeros((size, size + 1), np.int64) if size <= MAX_CLASSES_IN_CONFUSION else None
         self.unknown: Counter[str] = Counter()
-        self.unlabelled = 0
+        self.unknown_rows = self.unlabelled = 0
         self.threshold = model.threshold
         self.notes: list[str] = []
         # By bin: rows, their predicted probability, and how often it came true.
@@ -59,7 +61,7 @@ class Evaluation:
 
     @property
     def rows(self) -> int:
-        return int(self.support.sum()) + self.unknown.total()
+        return int(self.support.sum()) + self.unknown_rows
 
     @property
     def errors(self) -> int:
@@ -71,7 +73,7 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float:
-        return int(self._right.sum()) / self.rows
+        return (self.rows - self.errors) / self.rows
 
     @property
     def baseline(self) -> float:
@@ -167,30 +169,134 @@ def _judge(model: Model, X: Any, y: np.ndarray) -> _Run:
     return run._replace(loss=-logs.sum(), calibration=calibration)
 
 
-def evaluate(model: Model, paths: Paths, options: ReadOptions | None = None, labels: Paths = ()) -> Evaluation:
-    """Scores the model on labelled files."""
-    evaluation = Evaluation(model)
-    for batch, y in labelled_batches(model, model.open(paths, options, labels), evaluation):
+class MultilabelEvaluation(Evaluation):
+    """A row is right if all its labels are. `log_loss` is the mean over rows and labels."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.confusion, self._rows, self._wholly_right, self._top_right = None, 0, 0, 0
+        self._sets: Counter[bytes] = Counter()
+
+    def add(self, X: Any, y: np.ndarray) -> Evaluation:
+        """Counts encoded rows, whose labels are given as rows × classes of 0 or 1."""
+        estimator, step = self._model.estimator, SCORES_AT_ONCE // len(self.classes)
+        for start in range(0, len(y), step):
+            truth, scores = y[start : start + step] > 0, estimator.decision_function(row_run(X, start, start + step))
+            chosen = scores > 0
+            self.support += truth.sum(axis=0)
+            self._chosen += chosen.sum(axis=0)
+            self._right += (truth & chosen).sum(axis=0)
+            self._rows += len(truth)
+            self._wholly_right += int((truth == chosen).all(axis=1).sum())
+            self._top_right += int(truth[np.arange(len(truth)), scores.argmax(axis=1)].sum())
+            self._loss += np.logaddexp(0, np.where(truth, -scores, scores), dtype=np.float64).sum()
+            self._sets.update(map(bytes, np.packbits(truth, axis=1)))
+            claims = expit(scores).ravel()
+            bins = np.minimum((claims * CALIBRATION_BINS).astype(np.intp), CALIBRATION_BINS - 1)
+            self.calibration += [np.bincount(bins, of, CALIBRATION_BINS) for of in (None, claims, truth.ravel())]
+        return self
+
+    @property
+    def rows(self) -> int:
+        return self._rows + self.unknown_rows
+
+    @property
+    def errors(self) -> int:
+        return self.rows - self._wholly_right
+
+    @property
+    def abstentions(self) -> int:
+        return 0
+
+    @property
+    def baseline(self) -> float:
+        """The accuracy of always answering these rows' commonest set of labels."""
+        return self._sets.most_common(1)[0][1] / self.rows
+
+    @property
+    def log_loss(self) -> float:
+        return float(self._loss / self._rows / len(self.classes))
+
+    @cached_property
+    def roc_auc(self) -> None:
+        return None
+
+    @property
+    def f1(self) -> float:
+        """Micro-averaged: over all pairs of a row and a label."""
+        return 2 * int(self._right.sum()) / max(int(self.support.sum() + self._chosen.sum()), 1)
+
+    @property
+    def precision_at_1(self) -> float:
+        """How often a row's likeliest label is one of its own, as fastText reports it."""
+        return self._top_right / self.rows
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"f1": self.f1, "precision_at_1": self.precision_at_1}
+
+
+def new_evaluation(model: Model) -> Evaluation:
+    return (MultilabelEvaluation if model.is_multilabel else Evaluation)(model)
+
+
+def evaluate(model: Model, data: Data, options: ReadOptions | None = None, labels: Paths = ()) -> Evaluation:
+    """Scores a model on labelled rows.
+
+    Parameters
+    ----------
+    model : Model
+        From `train` or `load`.
+    data : file names, data frame, Arrow table, dict or list of dicts
+        The rows, with the model's target among their columns.
+    options : ReadOptions, optional
+        How to read them.
+    labels : file names, optional
+        The labels of .npy files.
+
+    Returns
+    -------
+    Evaluation
+        With `accuracy`, `baseline`, `log_loss`, `roc_auc`, `confusion`, `per_class()`, `notes` and `to_dict()`.
+
+    Examples
+    --------
+    >>> import neurons
+    >>> model = neurons.train("data/iris.csv").model
+    >>> round(neurons.evaluate(model, "data/iris.csv").accuracy, 2)
+    0.97
+    """
+    evaluation = new_evaluation(model)
+    for batch, y in labelled_batches(model, model.open(data, options, labels), evaluation):
         evaluation.add(model.encoding.transform(batch), y)
     return evaluation
 
 
 def labelled_batches(model: Model, source: Source, evaluation: Evaluation) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Yields the rows of known classes, and counts the others in `evaluation`."""
-    classes, unknown, known_rows = Classes(model.classes), evaluation.unknown, 0
+    """Yields the rows whose labels the model knows, and counts the others in `evaluation`."""
+    classes, novelty = Classes(model.classes, model.is_multilabel), Novelty(model.encoding, source)
+    unknown, known_rows = evaluation.unknown, 0
     for batch in model.batches(source, [model.target], every_row=False):
-        words = batch.words(model.target)
-        y = classes.positions(words)
-        evaluation.unlabelled += int(np.count_nonzero(y == -1))
-        unknown.update(words.values.take(words.codes[y == Classes.UNKNOWN]).to_pylist())
+        labels = read_labels(batch, model.target)
+        words, is_usable = labels.words, labels.is_labelled
+        if not model.is_multilabel:
+            if (several := labels.per_row() > 1).any():
+                raise InputError(f"{batch.place(int(several.argmax()))} has several labels, but the model gives one.")
+            is_usable = labels.per_row() > 0
+        evaluation.unlabelled += int(np.count_nonzero(~is_usable))
+        strangers = np.flatnonzero(classes.positions(words) == Classes.UNKNOWN)
+        unknown.update(words.values.take(words.codes[strangers]).to_pylist())
         if len(unknown) > MAX_CLASSES:
             break
-        if batch := batch.take(y >= 0):
-            known_rows += len(batch)
-            yield batch, y[y >= 0]
+        strange_rows = strangers if labels.rows is None else np.unique(labels.rows[strangers])
+        evaluation.unknown_rows += len(strange_rows)
+        is_usable[strange_rows] = False
+        if spellings := classes.vocabulary.respelt(words.values, words.counts()):
+            source.remarks.setdefault("labels", respelt_note(f"the target {quoted(model.target)}", spellings))
+        if is_usable.any():
+            known_rows += int(is_usable.sum())
+            yield novelty.checked(batch.take(is_usable)), classes.targets(labels)[is_usable]
     evaluation.notes += source.notes  # complete only now
-    misspelt = set(map(folded, unknown)) & set(map(folded, model.classes))
-    if misspelt or unknown.total() > known_rows or len(unknown) > MAX_CLASSES:
+    if evaluation.unknown_rows > known_rows or len(unknown) > MAX_CLASSES:
         raise InputError(
             f"{source.title} has labels that the model does not know: {listed(sorted(unknown))}. "
             f"Its classes are {listed(model.classes)}."

@@ -1,54 +1,96 @@
-"""A model that reads files: an estimator with the encoding and the classes that it was trained with."""
+"""A model of raw data: an estimator with the encoding and the classes that it was trained with."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..fastcore import SOFTMAX, Answer, predict
 from .encoding import Encoding
+from .encoding.novelty import Novelty
 from .encoding.parts import Numbers
-from .reading import Batch, Paths, ReadOptions, Source
+from .encoding.records import RecordEncoder
+from .reading import Batch, Data, Expected, Paths, ReadOptions, Source
 from .reading.batch import LABEL
 from .reading.cells import MISSING
 from .reading.names import positional_names
+from .values import Column
 
 ABSTAIN = -1
 SCORES_AT_ONCE = 1 << 21
+_FEW_RECORDS = 64  # up to here, plain Python encodes them sooner than Arrow
+_TILE_ROWS = 4  # the kernels add up fewer dense rows than this in another order
 _KINDS = {"table": "a table", "array": "a .npy array", "svmlight": "an svmlight file"}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Model:
+    """A classifier of raw rows, as `train` makes it and `load` opens it.
+
+    The same values get the same answers, to the bit, whether they come in a file, a frame or a record.
+
+    Attributes
+    ----------
+    estimator : fitted estimator
+        It takes the rows that `encode` gives.
+    encoding : Encoding
+        Each column's description (`schema`), and the features that it becomes (`parts`).
+    classes : list of str
+        The labels, as the training data spelt them.
+    target : str
+        The column that held them.
+    threshold : float or None
+        The model abstains unless a probability exceeds this.
+
+    Examples
+    --------
+    >>> import neurons
+    >>> model = neurons.train("data/iris.csv").model
+    >>> flower = {"sepal_length": 5.0, "sepal_width": 3.4, "petal_length": 1.5, "petal_width": 0.2}
+    >>> model.predict(flower).tolist()
+    ['setosa']
+    """
+
     estimator: Any
     encoding: Encoding
     classes: list[str]
     target: str
-    file_columns: list[str]  # all columns of the training file, in order
+    file_columns: list[str]  # all columns of the training data, in order
     missing: list[str]  # the words that meant "no value" there
     threshold: float | None = None
-    decimal_comma: bool = False  # whether the training file had one
+    decimal_comma: bool = False  # whether it had one
+    file_format: str | None = None
 
     @classmethod
     def around(cls, estimator: Any) -> Model:
         """For an estimator fitted in Python: it reads its data frame's columns, or else a .npy array, as they are."""
-        if estimator.multilabel_:
-            raise InputError("A multilabel model cannot read files. Use it from Python.")
         width = estimator.n_features_in_
         names = [str(name) for name in getattr(estimator, "feature_names_in_", ())]
         numbers = Numbers(
             names or positional_names(width), False, np.full(width, np.nan), np.ones(width), np.zeros(0, int)
         )
-        encoding = Encoding("table" if names else "array", [numbers], False)
+        encoding = Encoding("table" if names else "array", [numbers], False, [Column(name, "number") for name in names])
         return cls(
             estimator, encoding, [str(label) for label in estimator.classes_], LABEL, [*names, LABEL], list(MISSING)
         )
 
+    def __repr__(self) -> str:
+        return f"<Model of {self.target!r} ({listed(self.classes, 5)}) from {listed(self.columns, 5)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @property
     def has_probabilities(self) -> bool:
         return hasattr(self.estimator, "predict_proba")
+
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether a row may have any number of the labels."""
+        return self.estimator.multilabel_
 
     @property
     def columns(self) -> list[str]:
@@ -63,43 +105,181 @@ class Model:
         """The class that each row of weights speaks for."""
         return self.classes[-len(self.estimator.coef_) :]
 
+    def predict(self, data: Data, options: ReadOptions | None = None) -> np.ndarray:
+        """Each row's label.
+
+        Parameters
+        ----------
+        data : file names, data frame, Arrow table, dict, list of dicts or Source
+            Columns are matched by name. One dict is one row.
+        options : ReadOptions, optional
+            How to read it.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels as text, with "" where the model abstains. A multilabel model gives a list for each row.
+
+        Examples
+        --------
+        >>> import neurons
+        >>> neurons.train("data/iris.csv").model.predict("data/iris.csv")[[0, -1]].tolist()
+        ['setosa', 'virginica']
+        """
+        choices = [self.decide(X)[0] for X in self.encode(data, options)]
+        if self.is_multilabel:
+            lists = [self._labels[:-1][row].tolist() for run in choices for row in run]
+            return np.fromiter(lists, object, len(lists))
+        return self._labels[_joined(choices, np.zeros(0, np.intp))]
+
+    def predict_proba(self, data: Data, options: ReadOptions | None = None) -> np.ndarray:
+        """Each row's probability of each class.
+
+        Parameters
+        ----------
+        data : file names, data frame, Arrow table, dict, list of dicts or Source
+            Columns are matched by name. One dict is one row.
+        options : ReadOptions, optional
+            How to read it.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes`.
+
+        Examples
+        --------
+        >>> import neurons
+        >>> neurons.train("data/iris.csv").model.predict_proba("data/iris.csv")[0].round(2).tolist()
+        [0.98, 0.02, 0.0]
+        """
+        answer = self.estimator.predict_proba
+        return _joined([rowwise(answer, X) for X in self.encode(data, options)], np.zeros((0, len(self.classes))))
+
+    def predict_text(self, texts: str | Iterable[str]) -> np.ndarray:
+        """`predict`, for a model whose only input is one column of text.
+
+        Parameters
+        ----------
+        texts : str or list of str
+            One text is one row.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+
+        Examples
+        --------
+        >>> import neurons
+        >>> reviews = [{"review": "lovely room", "stars": "good"}, {"review": "awful food", "stars": "bad"}]
+        >>> model = neurons.train(reviews, choices=neurons.Choices(text=["review"]), test_size=0).model
+        >>> model.predict_text(["Awful!", "a lovely stay"]).tolist()
+        ['bad', 'good']
+        """
+        if [column.role for column in self.encoding.schema] != ["text"]:
+            raise InputError(
+                f"predict_text needs a model whose only input is a column of text. This one reads "
+                f"{listed(self.columns)}: give predict a dict of them."
+            )
+        (name,) = self.encoding.columns
+        return self.predict([{name: text} for text in ([texts] if isinstance(texts, str) else texts)])
+
+    def encode(self, data: Data, options: ReadOptions | None = None) -> Iterator[Any]:
+        """The features that the estimator takes.
+
+        Parameters
+        ----------
+        data : file names, data frame, Arrow table, dict, list of dicts or Source
+            Columns are matched by name. One dict is one row.
+        options : ReadOptions, optional
+            How to read it.
+
+        Returns
+        -------
+        iterator of ndarray or CSR array
+            X, one run of rows after another. `encoding.feature_names()` names its columns.
+
+        Examples
+        --------
+        >>> import neurons
+        >>> [X.shape for X in neurons.train("data/iris.csv").model.encode("data/iris.csv")]
+        [(150, 4)]
+        """
+        records = [data] if type(data) is dict else data
+        are_few = options is None and type(records) is list and 0 < len(records) <= _FEW_RECORDS
+        if are_few and self.encoding.kind == "table" and (X := self._record_encoder.encode(records)) is not None:
+            return iter([X])
+        return (X for _, X in self.encoded(self.open(data, options)))
+
+    def open(self, data: Data, options: ReadOptions | None = None, labels: Paths = ()) -> Source:
+        """Opens data whose columns are to be matched to the model's. Its `notes` tell what predicting it met.
+
+        Parameters
+        ----------
+        data : file names, data frame, Arrow table, dict or list of dicts
+            What to read.
+        options : ReadOptions, optional
+            How to read it.
+        labels : file names, optional
+            The labels of .npy files.
+
+        Examples
+        --------
+        >>> import neurons
+        >>> model = neurons.train([{"plan": "basic", "left": "yes"}, {"plan": "gold", "left": "no"}], test_size=0).model
+        >>> source = model.open({"plan": "GOLD"})
+        >>> model.predict(source).tolist(), source.notes
+        (['no'], ["In column 'plan', read 'GOLD' as 'gold'."])
+        """
+        if not isinstance(data, Source):
+            options = options or ReadOptions()
+            options = replace(options, missing=self.missing) if options.missing is None else options
+            expected = Expected(self.file_columns, self.target, self.decimal_comma, self.file_format)
+            data = Source(data, options, labels, expected)
+        if data.kind != self.encoding.kind:
+            raise InputError(f"The model reads {_KINDS[self.encoding.kind]}, but {data.title} is {_KINDS[data.kind]}.")
+        return data
+
     def with_threshold(self, threshold: float | None) -> Model:
-        check_threshold(threshold, self.estimator, len(self.classes))
+        """A copy that abstains unless a probability exceeds `threshold`; the model itself for None."""
+        check_threshold(threshold, self.estimator, len(self.classes), self.is_multilabel)
         return self if threshold is None else replace(self, threshold=threshold)
 
-    def open(self, paths: Paths, options: ReadOptions | None = None, labels: Paths = ()) -> Source:
-        """Opens files whose columns are to be matched to the model's."""
-        options = options or ReadOptions()
-        if options.missing is None:
-            options = replace(options, missing=self.missing)
-        source = Source(paths, options, labels, self.file_columns, self.target, self.decimal_comma)
-        if source.kind != self.encoding.kind:
-            raise InputError(
-                f"The model reads {_KINDS[self.encoding.kind]}, but {source.title} is {_KINDS[source.kind]}."
-            )
-        return source
+    def strongest_weights(self, count: int) -> list[tuple[str, np.ndarray]]:
+        """The `count` features with the largest weights, each with its weight for every output."""
+        coef, names = self.estimator.coef_, self.encoding.feature_names()
+        order = np.argsort(-np.maximum(coef.max(axis=0), -coef.min(axis=0)), kind="stable")
+        return [(names[at], coef[:, at]) for at in order[:count]]
 
     def batches(self, source: Source, extra: Sequence[str] = (), *, every_row: bool = True) -> Iterator[Batch]:
         """Batches that are short enough for their scores to fit in memory."""
         step = SCORES_AT_ONCE // len(self.classes)
         for batch in source.batches([*self.encoding.columns, *extra], every_row=every_row):
             for start in range(0, len(batch), step):
-                yield batch.take(np.arange(len(batch)) // step == start // step)
+                yield batch if len(batch) <= step else batch.take(np.arange(len(batch)) // step == start // step)
+
+    def encoded(self, source: Source, extra: Sequence[str] = ()) -> Iterator[tuple[Batch, Any]]:
+        """Each batch as it was read, with its X."""
+        novelty = Novelty(self.encoding, source)
+        for batch in self.batches(source, extra):
+            yield batch, self.encoding.transform(novelty.checked(batch))
 
     def decide(self, X: Any, scores: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray | None]:
         """Each encoded row's class as a position, or ABSTAIN, and its probabilities if the estimator has any.
 
-        For two classes, the rows' `scores` spare a pass over X.
+        A multilabel model chooses rows × classes of truth values. For two classes, `scores` spare a pass over X.
         """
         if not self.has_probabilities:
-            scores = self.estimator.decision_function(X) if scores is None else scores
+            scores = rowwise(self.estimator.decision_function, X) if scores is None else scores
             return (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1), None
         if scores is None:
-            probabilities = self.estimator.predict_proba(X)
+            probabilities = rowwise(self.estimator.predict_proba, X)
         else:
             probabilities = predict(
                 scores[:, None], np.ones((1, 1)), np.zeros(1), Answer.PROBABILITIES, lambda: 1, SOFTMAX
             )
+        if self.is_multilabel:
+            return probabilities > 0.5, probabilities
         if len(self.classes) == 2:  # argmax is slow on short rows
             choices = (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
         else:
@@ -108,34 +288,38 @@ class Model:
             choices[probabilities.max(axis=1) <= self.threshold] = ABSTAIN
         return choices, probabilities
 
-    def predict(self, paths: Paths, options: ReadOptions | None = None) -> np.ndarray:
-        """The label for each row of the files, or "" where the model abstains."""
-        choices = [self.decide(X)[0] for X in self.encode(paths, options)]
-        return np.array([*self.classes, ""])[np.concatenate([np.zeros(0, np.intp), *choices])]
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return np.array([*self.classes, ""])
 
-    def predict_proba(self, paths: Paths, options: ReadOptions | None = None) -> np.ndarray:
-        """Rows × classes."""
-        return np.vstack(
-            [np.zeros((0, len(self.classes))), *map(self.estimator.predict_proba, self.encode(paths, options))]
-        )
-
-    def encode(self, paths: Paths, options: ReadOptions | None = None) -> Iterator[Any]:
-        """X, one run of rows after another."""
-        return map(self.encoding.transform, self.batches(self.open(paths, options)))
-
-    def strongest_weights(self, count: int) -> list[tuple[str, np.ndarray]]:
-        """The features with the largest weights, each with its weight for every output."""
-        coef, names = self.estimator.coef_, self.encoding.feature_names()
-        order = np.argsort(-np.maximum(coef.max(axis=0), -coef.min(axis=0)), kind="stable")
-        return [(names[at], coef[:, at]) for at in order[:count]]
+    @cached_property
+    def _record_encoder(self) -> RecordEncoder:
+        return RecordEncoder(self.encoding, self.missing, self.open)
 
 
-def check_threshold(threshold: float | None, estimator: Any, classes: int | None = None) -> None:
-    if threshold is not None and not 0 <= threshold < 1:
+def rowwise(answer: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
+    """`answer(X)`, in which a row gets the same bits however many rows come with it."""
+    if not isinstance(X, np.ndarray) or len(X) >= _TILE_ROWS:
+        return answer(X)
+    return answer(X.repeat(_TILE_ROWS, axis=0))[::_TILE_ROWS].copy()
+
+
+def _joined(runs: list[np.ndarray], nothing: np.ndarray) -> np.ndarray:
+    return runs[0] if len(runs) == 1 else np.concatenate([nothing, *runs])
+
+
+def check_threshold(
+    threshold: float | None, estimator: Any, classes: int | None = None, is_multilabel: bool = False
+) -> None:
+    if threshold is None:
+        return
+    if not 0 <= threshold < 1:
         raise InputError(f"The threshold must be at least 0 and below 1, not {threshold}.")
-    if threshold is not None and not hasattr(estimator, "predict_proba"):
+    if not hasattr(estimator, "predict_proba"):
         raise InputError(f"A threshold needs probabilities, which {type(estimator).__name__} does not give.")
-    if threshold and classes and threshold < 1 / classes:  # 0 is how to turn a model's threshold off
+    if is_multilabel:
+        raise InputError("A multilabel model answers each label by itself, so it cannot abstain: give no threshold.")
+    if classes and 0 < threshold < 1 / classes:  # 0 is how to turn a model's threshold off
         raise InputError(
             f"A threshold of {threshold:g} can never abstain: the likeliest of {classes:,} classes always has a "
             f"probability of at least {1 / classes:.3g}. Give a higher one, or 0 for none."

@@ -18,10 +18,13 @@ from .._output import FilePath, write_atomically
 from ..errors import InputError
 from ..estimators.linear_model import LinearModel
 from .encoding import Encoding
+from .encoding.cycles import Cycles
+from .encoding.encoding import columns_of
 from .encoding.parts import Categories, Indexed, Numbers, Text
 from .model import Model, check_threshold
+from .values import Column
 
-VERSION = 1
+VERSION = 2
 MAX_HEADER_BYTES = 90_000_000  # safetensors reads 100 MB, which must also list the tensors
 _KEY = "neurons"
 _ESTIMATORS = estimators.__all__
@@ -38,18 +41,34 @@ _FITTED = (
     "l1_ratio_",
     "total_weight_",
     "loss_",
+    "dual_gap_",
 )
-_RECORDS = {record.__name__: record for record in (Model, Encoding, Numbers, Categories, Indexed, Text)}
-_PARTS = {"table": (Numbers, Categories, Text), "array": (Numbers,), "svmlight": (Indexed,)}
+_RECORDS = {record.__name__: record for record in (Model, Encoding, Column, Numbers, Cycles, Categories, Indexed, Text)}
 Tensors = dict[str, np.ndarray]
 
 
 def save(model: Any, path: FilePath) -> None:
-    """Saves a fitted estimator, or a `Model` with its encoding. A failure leaves an earlier file as it was."""
+    """Writes a model to a file. A failure leaves an earlier file as it was.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        Of a `TableClassifier`, give its `model_`.
+    path : str or path
+        Where to write.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import neurons
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     neurons.save(neurons.train("data/iris.csv").model, f"{folder}/iris.model")
+    """
     tensors: Tensors = {}
     estimator = model.estimator if isinstance(model, Model) else model
     if type(estimator) not in [getattr(estimators, name) for name in _ESTIMATORS]:
-        raise TypeError(f"Only this package's models can be saved, not a {type(estimator).__name__}.")
+        advice = " Save its model_." if hasattr(model, "model_") else ""
+        raise TypeError(f"Only this package's models can be saved, not a {type(estimator).__name__}.{advice}")
     estimator._require_fitted()
     content = _pack(model, "", tensors)
     document = {"format_version": VERSION, "checksum": _checksum(content, tensors), "content": content}
@@ -64,7 +83,27 @@ def save(model: Any, path: FilePath) -> None:
 
 
 def load(path: FilePath) -> Any:
-    """Returns what was saved: an estimator or a `Model`."""
+    """Opens a model file of this or any earlier release. It runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        What `save` or `neurons train --output` wrote.
+
+    Returns
+    -------
+    Model or estimator
+        What was saved.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import neurons
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     neurons.save(neurons.train("data/iris.csv").model, f"{folder}/iris.model")
+    ...     neurons.load(f"{folder}/iris.model").classes
+    ['setosa', 'versicolor', 'virginica']
+    """
     if Path(path).is_fifo():
         raise InputError(f"{path} is a pipe. Save the model to a file first.")
     with open(path, "rb") as file:  # also for the usual error where there is no such file
@@ -75,7 +114,7 @@ def load(path: FilePath) -> Any:
             if (version := document["format_version"]) <= VERSION:
                 tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
                 _require(document["checksum"] == _checksum(document["content"], tensors))
-                model = _unpack(document["content"], tensors)
+                model = _unpack(document["content"], tensors, version)
                 _require(isinstance(model, Model | LinearModel))
                 return model
     except (
@@ -132,9 +171,9 @@ def _pack(value: Any, name: str, tensors: Tensors) -> Any:
     raise TypeError(f"{name} cannot be saved: it holds a {type(value).__name__} that is not numbers or text.")
 
 
-def _unpack(value: Any, tensors: Tensors) -> Any:
+def _unpack(value: Any, tensors: Tensors, version: int) -> Any:
     if isinstance(value, list):
-        return [_unpack(item, tensors) for item in value]
+        return [_unpack(item, tensors, version) for item in value]
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
@@ -142,13 +181,25 @@ def _unpack(value: Any, tensors: Tensors) -> Any:
         case "float":
             return float(content)
         case "pairs":
-            return dict(_unpack(content, tensors))
+            return dict(_unpack(content, tensors, version))
         case "tensor":
             return tensors[content]
         case "strings" | "objects":
             return np.array(content, str if kind == "strings" else object)
-    values = {key: _unpack(item, tensors) for key, item in content.items()}
+    values = {key: _unpack(item, tensors, version) for key, item in content.items()}
+    if version == 1:
+        _upgrade_from_1(kind, values)
     return _estimator(kind, values) if kind in _ESTIMATORS else _record(_RECORDS[kind], values)
+
+
+def _upgrade_from_1(kind: str, values: dict[str, Any]) -> None:
+    if values.get("alpha") is not None:  # it was the coefficient on the mean loss, and overruled C
+        values.update(weight_decay=values["alpha"], alpha=None, C=None)
+    if "C_" in values:
+        values["alpha_"] = 1 / values["C_"]
+    if kind == "Encoding" and values["kind"] == "table":
+        roles = {Numbers: "number", Categories: "category", Text: "text"}
+        values["schema"] = [Column(name, roles[type(part)]) for part in values["parts"] for name in columns_of(part)]
 
 
 def _estimator(kind: str, values: dict[str, Any]) -> Any:
@@ -168,17 +219,19 @@ def _record(kind: Any, values: dict[str, Any]) -> Any:
     _require(all(_is_a(getattr(record, field.name), field.type) for field in fields(record)))
     if isinstance(record, Model):
         estimator = record.estimator
-        _require(isinstance(estimator, LinearModel) and not estimator.multilabel_)
+        _require(isinstance(estimator, LinearModel))
         _require(len(record.classes) == len(estimator.classes_) and record.encoding.width == estimator.n_features_in_)
         check_threshold(record.threshold, estimator)  # not against the classes: version 1 let idle thresholds pass
     elif isinstance(record, Encoding):
-        _require(all(type(part) in _PARTS[record.kind] and part.is_sound() for part in record.parts))
+        _require(record.is_sound())
     return record
 
 
 def _is_a(value: Any, kind: Any) -> bool:
     if get_origin(kind) is list:
         return isinstance(value, list) and all(isinstance(item, get_args(kind)[0]) for item in value)
+    if get_origin(kind) is dict:
+        return isinstance(value, dict) and all(isinstance(item, str) for pair in value.items() for item in pair)
     if kind is np.ndarray:
         return (
             isinstance(value, np.ndarray) and value.dtype in (np.float64, np.int64) and bool(np.isfinite(value).all())

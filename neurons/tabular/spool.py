@@ -21,7 +21,7 @@ from scipy.sparse import csr_array
 from ..fastcore import csr_around
 from .reading import Batch
 from .reading.ahead import map_ahead
-from .reading.batch import MAX_INDEX, DataFile
+from .reading.batch import MAX_INDEX, Reader
 
 MEMORY_BYTES = 16 << 20
 MAX_INT32 = 2**31 - 1
@@ -29,12 +29,14 @@ LARGE_ENTRIES = 4_000_000  # from here on, values are stored as float32 if that 
 
 
 class _Spool:
-    def __init__(self) -> None:
+    def __init__(self, in_memory: bool = False) -> None:
+        self._in_memory = in_memory  # however large: for data that came in memory
         self._file: IO[bytes] = io.BytesIO()
 
     def _write(self, data: Any) -> None:
         try:
-            if isinstance(self._file, io.BytesIO) and self._file.tell() + len(data) > MEMORY_BYTES:
+            is_large = not self._in_memory and self._file.tell() + len(data) > MEMORY_BYTES
+            if is_large and isinstance(self._file, io.BytesIO):
                 held, self._file = self._file, tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, _discard, self._file)
                 self._file.write(held.getbuffer())
@@ -52,8 +54,8 @@ def _discard(file: IO[bytes]) -> None:
 
 
 class ArraySpool(_Spool):
-    def __init__(self, dtype: DTypeLike) -> None:
-        super().__init__()
+    def __init__(self, dtype: DTypeLike, in_memory: bool = False) -> None:
+        super().__init__(in_memory)
         self.dtype = np.dtype(dtype)
         self.size = 0
 
@@ -70,7 +72,7 @@ class ArraySpool(_Spool):
     def converted(self, dtype: DTypeLike) -> ArraySpool:
         if dtype == self.dtype:
             return self
-        values, copy = self.array(), ArraySpool(dtype)
+        values, copy = self.array(), ArraySpool(dtype, self._in_memory)
         for run in np.array_split(values, values.nbytes // MEMORY_BYTES + 1):
             copy.append(run)
         return copy
@@ -79,9 +81,9 @@ class ArraySpool(_Spool):
 class MatrixSpool:
     """Stacks runs of dense or CSR rows."""
 
-    def __init__(self, width: int, dtype: DTypeLike, sparse: bool) -> None:
+    def __init__(self, width: int, dtype: DTypeLike, sparse: bool, in_memory: bool = False) -> None:
         self._width, self._sparse = width, sparse
-        self.values, self._indices, self._indptr = ArraySpool(dtype), ArraySpool(np.int32), ArraySpool(np.int32)
+        self.values, self._indices, self._indptr = (ArraySpool(kind, in_memory) for kind in (dtype, np.int32, np.int32))
         self._indptr.append(np.zeros(1))
 
     def append(self, rows: Any) -> None:
@@ -112,40 +114,48 @@ def row_run(X: Any, start: int, stop: int) -> Any:
 class BatchSpool(_Spool):
     """Keeps parsed batches, so that a file is parsed once however many passes follow.
 
-    The rows of svmlight files are stacked apart from the rest, so that a fit can use them where they lie.
+    The rows of svmlight files are stacked apart from the rest, so that a fit can use them where they lie. If it
+    `rounds`, many values of few digits become float32. Should longer ones follow, it `has_rounded`, and is of no use.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, in_memory: bool = False, rounds: bool = True) -> None:
         super().__init__()
-        self._entries: list[tuple[DataFile, list[int]]] = []
-        self._stack, self._is_brief = MatrixSpool(MAX_INDEX + 1, np.float64, sparse=True), True
+        self.has_rounded = False
+        self._held: list[Batch] | None = [] if in_memory else None
+        self._entries: list[tuple[Reader, list[int]]] = []
+        self._stack, self._is_brief = MatrixSpool(MAX_INDEX + 1, np.float64, sparse=True), rounds
 
     @cached_property
     def matrix(self) -> csr_array:
         return self._stack.matrix()
 
     def append(self, batch: Batch) -> None:
-        if batch.file.kind == "svmlight":
-            stack, self._is_brief = self._stack, self._is_brief and batch.rows[-1] < batch.file.brief_rows
+        if self._held is not None:
+            self._held.append(batch)
+            return
+        if batch.reader.kind == "svmlight":
+            stack, self._is_brief = self._stack, self._is_brief and batch.rows[-1] < batch.reader.brief_rows
             single = self._is_brief and stack.values.size > LARGE_ENTRIES
-            stack.values = stack.values.converted(np.float32 if single else np.float64)
+            self.has_rounded |= stack.values.dtype == np.float32 and not single
+            stack.values = stack.values.converted(np.float32) if single else stack.values
             stack.append(batch.matrix)
             batch = replace(batch, matrix=None)
         buffers: list[pickle.PickleBuffer] = []
-        frame = pickle.dumps(replace(batch, file=None), 5, buffer_callback=buffers.append)  # type: ignore[arg-type]
+        frame = pickle.dumps(replace(batch, reader=None), 5, buffer_callback=buffers.append)  # type: ignore[arg-type]
         parts = [memoryview(frame), *(buffer.raw() for buffer in buffers)]
         for part in parts:
             self._write(part)
-        self._entries.append((batch.file, [len(part) for part in parts]))
+        self._entries.append((batch.reader, [len(part) for part in parts]))
 
     def __iter__(self) -> Iterator[Batch]:
+        yield from self._held or ()
         position = row = 0
-        for file, sizes in self._entries:
+        for reader, sizes in self._entries:
             self._file.seek(position)
             frame, *buffers = map(self._file.read, sizes)
             position += sum(sizes)
-            batch = replace(pickle.loads(frame, buffers=buffers), file=file)
-            if file.kind == "svmlight":
+            batch = replace(pickle.loads(frame, buffers=buffers), reader=reader)
+            if reader.kind == "svmlight":
                 batch.matrix = row_run(self.matrix, row, row + len(batch))
             row += len(batch)
             yield batch

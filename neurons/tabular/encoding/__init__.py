@@ -1,4 +1,4 @@
-"""Cells in, a matrix and class numbers out."""
+"""From canonical values to a matrix and class numbers, by what the training rows show."""
 
 from .encoding import Encoding, learn_encoding
 from .labels import Classes

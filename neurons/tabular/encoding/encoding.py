@@ -1,7 +1,7 @@
 """An encoding: parts side by side, which together turn a batch into rows of X."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,19 @@ from scipy import sparse
 from ...errors import InputError
 from ..reading import Batch
 from ..reading.names import positional_names
+from ..values import Column, canonical
+from .cycles import Cycles
 from .parts import Categories, Indexed, Numbers, Part, Text
 from .training_set import TrainingSet
 
 DENSE_CELLS_PER_ENTRY = 4  # with more cells for each non-zero, X is sparse
 FEW_FEATURES = 32
+_NUMERIC_ROLES = ("number", "boolean", "date", "time", "duration")
+_PARTS: dict[str, dict[type, tuple[str, ...]]] = {  # by kind of file, with the roles that each takes
+    "table": {Numbers: _NUMERIC_ROLES, Cycles: ("date", "time"), Categories: ("category",), Text: ("text",)},
+    "array": {Numbers: ()},
+    "svmlight": {Indexed: ()},
+}
 
 
 @dataclass(eq=False)
@@ -23,6 +31,7 @@ class Encoding:
     kind: str  # of file
     parts: list[Part]
     is_sparse: bool
+    schema: list[Column] = field(default_factory=list)  # of a table: the columns that the parts read
 
     @property
     def width(self) -> int:
@@ -31,10 +40,7 @@ class Encoding:
     @property
     def columns(self) -> list[str]:
         """The named columns that it reads."""
-        if self.kind != "table":
-            return []
-        groups = (part.columns if isinstance(part, Numbers) else [vars(part)["column"]] for part in self.parts)
-        return [name for group in groups for name in group]
+        return [column.name for column in self.schema]
 
     @property
     def is_standardised(self) -> bool:
@@ -43,7 +49,23 @@ class Encoding:
     def feature_names(self) -> list[str]:
         return [name for part in self.parts for name in part.names()]
 
+    def canonical(self, batch: Batch) -> Batch:
+        """With canonical values in those of its columns that the encoding reads."""
+        values = {column.name: canonical(batch, column) for column in self.schema if column.name in batch.columns}
+        return replace(batch, columns=batch.columns | values)
+
+    def is_sound(self) -> bool:
+        """Whether each part reads columns of the roles that it takes."""
+        roles = {column.name: column.role for column in self.schema}
+        return all(
+            part.is_sound()
+            and type(part) in _PARTS[self.kind]
+            and (self.kind != "table" or all(roles[name] in _PARTS["table"][type(part)] for name in columns_of(part)))
+            for part in self.parts
+        ) and all(column.is_sound() for column in self.schema)
+
     def transform(self, batch: Batch, dtype: DTypeLike = np.float64) -> Any:
+        batch = self.canonical(batch)
         blocks: list[Any] = [part.transform(batch) for part in self.parts]
         if self.is_sparse:
             blocks = [
@@ -59,6 +81,10 @@ class Encoding:
                 X[:, start : start + block.shape[1]] = block
             start += block.shape[1]
         return X
+
+
+def columns_of(part: Part) -> list[str]:
+    return part.columns if isinstance(part, Numbers) else [vars(part)["column"]]
 
 
 def _as_csr(block: np.ndarray) -> sparse.csr_array:
@@ -79,18 +105,25 @@ def learn_encoding(
     if kind == "svmlight":
         parts = [Indexed(rescale=bool(scale))]
     else:
-        numbers = positional_names(next(iter(data.batches)).matrix.shape[1]) if kind == "array" else roles.numbers
+        numbers = roles.having(*_NUMERIC_ROLES)
+        if kind == "array":
+            numbers = positional_names(next(iter(data.batches)).matrix.shape[1])
         parts = [Numbers(numbers, scale is not False)] if numbers else []
-        parts += [Categories(name, references) for name in roles.categories]
-        parts += [Text(column=name) for name in roles.texts]
-    rows = 0
-    for batch in filter(len, batches):
+        parts += [Cycles(name, has_reference=references) for name in roles.having("date")]
+        parts += [Cycles(name, units_per_day=86_400.0) for name in roles.having("time")]
+        as_given = data.choices.categorical
+        parts += [Categories(name, references, as_given=name in as_given) for name in roles.having("category")]
+        parts += [Text(column=name) for name in roles.having("text")]
+    encoding, rows = Encoding(kind, parts, False, roles.columns), 0
+    for batch in map(encoding.canonical, filter(len, batches)):
         rows += len(batch)
         for part in parts:
             part.learn(batch)
     for part in parts:
         part.finish()
+    encoding.parts = [part for part in parts if part.width or not isinstance(part, Cycles)]
     width, entries = sum(part.width for part in parts), sum(part.entries for part in parts)
     if not width:
         raise InputError(f"The training rows of {data.source.title} have no features.")
-    return Encoding(kind, parts, width > FEW_FEATURES and rows * width > DENSE_CELLS_PER_ENTRY * entries)
+    encoding.is_sparse = width > FEW_FEATURES and rows * width > DENSE_CELLS_PER_ENTRY * entries
+    return encoding

@@ -1,4 +1,4 @@
-"""The parts of an encoding. Each learns from batches (`learn`, then `finish`), and turns a batch into features.
+"""The parts of an encoding. Each learns from canonical values (`learn`, then `finish`), and makes features of them.
 
 A part's fields are all that it learnt, and all that the model file stores of it.
 """
@@ -17,10 +17,14 @@ from ...fastcore import csr_around, look_up_indices, mark_indices, rank_table
 from ..reading import Batch
 from ..reading.ahead import map_ahead
 from ..reading.batch import MAX_INDEX
-from ..reading.cells import flags, folded, normalized, strings
-from .tally import Tally
+from ..reading.cells import flags, normalized
+from ..values import Vocabulary
+from ..values.spellings import code, look_alikes, merge_spellings, respelt_note
+from .cycles import Cycles
+from .tally import MAX_DISTINCT, Tally
 
 TEXT_BUCKETS = 1 << 20
+_BLOCK_CELLS = 1 << 16
 _RUN_ENTRIES = 1 << 23
 _HUGE_ENTRIES = 100_000_000
 
@@ -31,7 +35,10 @@ def _nothing() -> np.ndarray:
 
 @dataclass(eq=False)
 class Numbers:
-    """A table's number columns, or all columns of an array. A missing value becomes the mean, and raises a flag."""
+    """A table's columns whose canonical values are numbers or all columns of an array.
+
+    A missing value becomes the mean, and raises a flag.
+    """
 
     columns: list[str]
     standardise: bool
@@ -43,6 +50,7 @@ class Numbers:
         self.entries = 0
         self._count, self._sum, self._squares = np.zeros((3, len(self.columns)))
         self._origin = np.full(len(self.columns), np.nan)
+        self._pending = np.zeros((0, len(self.columns)))
 
     def names(self) -> list[str]:
         return self.columns + [f"{self.columns[at]} is missing" for at in self.flagged]
@@ -52,7 +60,16 @@ class Numbers:
         return len(self.columns) + len(self.flagged)
 
     def learn(self, batch: Batch) -> None:
-        values = self._values(batch)
+        """Rows are added up in blocks of a fixed size, so that the sums don't depend on where a reader cuts them."""
+        values, size = self._values(batch), max(64, _BLOCK_CELLS // len(self.columns))
+        start = size - len(self._pending)
+        self._pending = np.concatenate([self._pending, values[:start]])
+        while len(self._pending) == size:
+            self._add(self._pending)
+            self._pending, start = values[start : start + size], start + size
+
+    def _add(self, block: np.ndarray) -> None:
+        values = np.array(block, order="F" if len(block) > block.shape[1] else "C")
         absent = np.isnan(values)
         # Sums are taken about each column's first value, so that a large offset costs no precision.
         first = values[absent.argmin(axis=0), np.arange(len(self.columns))]
@@ -62,10 +79,13 @@ class Numbers:
             values[absent] = 0
             self._sum += values.sum(axis=0)
             self._squares += np.einsum("ij,ij->j", values, values)
-        self._count += len(batch) - np.count_nonzero(absent, axis=0)
+        self._count += len(values) - np.count_nonzero(absent, axis=0)
         self.entries += values.size
 
     def finish(self) -> None:
+        if len(self._pending):
+            self._add(self._pending)
+        self._pending = np.zeros((0, len(self.columns)))
         if not np.isfinite(self._squares).all():
             raise InputError(
                 f"Column {quoted(self.columns[np.isfinite(self._squares).argmin()])} has numbers too large to square."
@@ -88,9 +108,9 @@ class Numbers:
 
     def _values(self, batch: Batch) -> np.ndarray:
         if batch.matrix is None:
-            return np.array([batch.numbers(name) for name in self.columns]).T
+            return np.array([batch.columns[name] for name in self.columns]).T
         if batch.matrix.shape[1] != len(self.columns):
-            raise InputError(f"{batch.file.path} has {batch.matrix.shape[1]:,} columns, not {len(self.columns):,}.")
+            raise InputError(f"{batch.reader.origin} has {batch.matrix.shape[1]:,} columns, not {len(self.columns):,}.")
         return batch.matrix.astype(np.float64)
 
     def is_sound(self) -> bool:
@@ -111,9 +131,13 @@ class Categories:
     levels: list[str] = field(default_factory=list)
     flagged: bool = False
     reference: str = ""
+    as_given: bool = False  # merge no spellings in training
+    spellings: dict[str, str] = field(default_factory=dict)  # those that training met and merged, with their level
+    seen_once: float = 1.0  # the share of training's cells whose value occurred once: how many new ones to expect
 
     def __post_init__(self) -> None:
         self.entries = 0
+        self.notes: list[str] = []
         self._tally = Tally()
 
     def names(self) -> list[str]:
@@ -124,41 +148,44 @@ class Categories:
         return len(self.levels) + self.flagged
 
     def learn(self, batch: Batch) -> None:
-        self._tally.add(batch.words(self.column))
+        self._tally.add(batch.columns[self.column])
         self.entries += len(batch)
 
     def finish(self) -> None:
-        values, counts = self._tally.result()
-        self.levels, self.flagged = sorted(values.to_pylist()), self._tally.total < self.entries
+        tally, subject = self._tally, f"column {quoted(self.column)}"
+        values, counts = tally.result()
+        self.spellings = {} if self.as_given else merge_spellings(values, counts, code)
+        totals = dict(zip(values.to_pylist(), counts.tolist(), strict=True))
+        for spelling, level in self.spellings.items():
+            totals[level] += totals.pop(spelling)
+        self.levels, self.flagged = sorted(totals), tally.total < self.entries
+        self.seen_once = 1 - sum(count for count in totals.values() if count > 1) / max(tally.total, 1)
+        if self.spellings:
+            self.notes.append(respelt_note(subject, self.spellings))
+        if tally.overflowed:
+            self.notes.append(f"In {subject}, only the commonest {MAX_DISTINCT:,} categories are used.")
+        elif twins := look_alikes(pa.array(self.levels, pa.string())):
+            self.notes.append(f"In {subject}, {quoted(twins[0])} and {quoted(twins[1])} count as different categories.")
         if self.has_reference and self.levels:
-            self.reference = min(values.filter(counts == counts.max()).to_pylist())
+            self.reference = max(self.levels, key=totals.__getitem__)
             self.levels.remove(self.reference)
+        self._tally = Tally()
 
     def transform(self, batch: Batch) -> csr_array:
-        words = batch.words(self.column)
-        found = pc.index_in(words.values, self._known).fill_null(-1).to_numpy().copy()
-        if len(new := np.flatnonzero(found < 0)):
-            found[new] = [self._similar.get(folded(value), -1) for value in words.values.take(new).to_pylist()]
-        found[found == len(self.levels)] = -1  # the reference
+        words = batch.columns[self.column]
+        found = self.vocabulary.positions(words.values)
+        found = np.where(found == len(self.levels), -1, found)  # the reference
         positions = words.spread(found, len(self.levels) if self.flagged else -1)
         indptr = np.zeros(len(batch) + 1, np.int32)
         np.cumsum(positions >= 0, out=indptr[1:])
         return csr_array((np.ones(indptr[-1]), positions[positions >= 0], indptr), shape=(len(batch), self.width))
 
     @cached_property
-    def _known(self) -> pa.Array:
-        return strings([*self.levels, self.reference])
-
-    @cached_property
-    def _similar(self) -> dict[str, int]:
-        """So that MALE finds male and 1.0 finds 1, unless two levels look alike."""
-        positions: dict[str, int] = {}
-        for at, key in enumerate(map(folded, self.levels)):
-            positions[key] = -1 if key in positions else at
-        return positions
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.levels + [self.reference] * bool(self.reference), self.spellings)
 
     def is_sound(self) -> bool:
-        return True
+        return 0 <= self.seen_once <= 1
 
 
 @dataclass(eq=False)
@@ -250,7 +277,7 @@ class Text(Indexed):
         self.words = [self._examples[bucket] for bucket in self.indices.tolist()]
 
     def _matrix(self, batch: Batch) -> csr_array:
-        cells = batch.words(self.column)
+        cells = batch.columns[self.column]
         texts = pc.utf8_lower(normalized(cells.values.take(pa.array(cells.codes, mask=cells.codes < 0)), "NFKC"))
         # Splitting at spaces is quick, and leaves the slow pattern only the distinct pieces to cut.
         pieces, has_piece = _occurrences(pc.utf8_split_whitespace(texts.fill_null("")))
@@ -283,4 +310,4 @@ def _are_indices(values: np.ndarray, size: int) -> bool:
     return values.dtype.kind == "i" and values.ndim == 1 and bool((np.diff(values, prepend=-1, append=size) > 0).all())
 
 
-Part = Numbers | Categories | Indexed
+Part = Numbers | Categories | Cycles | Indexed

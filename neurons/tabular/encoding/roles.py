@@ -1,40 +1,52 @@
-"""What each column is for: the target, numbers, categories, text, or nothing. It is judged without the labels."""
+"""What each column is for: the target, one of the roles of a `Column`, or nothing. It is judged without the labels."""
 
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError, listed, quoted
-from ..reading import Batch, Source
-from ..reading.cells import ANY_NUMBER, ORNAMENT, Words, folded, matches, says_no_number
-from .tally import MAX_DISTINCT, Tally
+from ..reading import Source
+from ..reading.cells import ANY_NUMBER, ORNAMENT, flags, matches
+from ..values import Column, times
+from ..values.numbers import has_percent_sign, says_no_value
+from ..values.spellings import are_booleans
+from .profile import ENOUGH_ROWS, FEW_CODES, ID_NAME, NEARLY_ALL, PADDED, Profile
 
-NEARLY_ALL = 0.9
-ENOUGH_ROWS = 10  # in fewer, values are distinct or consecutive by chance
-_THING = (
-    "row|record|case|sample|subject|patient|participant|respondent|student|employee|member|passenger|user|customer"
-    "|client|account|item|product|order|invoice|transaction|session|phone|code"
-)
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|ids|uid|uuid|idx|rowid|rownames?|serial)($|[\W_\d])|(^|[\W_])key$)|[a-z](Id|ID)$"
-    r"|(?i:^(unnamed\b.*|index|no\.?|nr\.?|#|row)$)"
-    rf"|(?i:({_THING})[\W_]?(id|number|num|no|nr)\.?$)|번호$"
-)
-# These may also name a measurement, and so count only if the file is in their order.
-_COUNTER_NAME = re.compile(
-    rf"(?i:^({_THING}|obs|observation|n)$|([^aeiou]id|number|num)$|[\W_](no|nr)\.?$)|[a-z]N[or]$"
-)
+_SAMPLE = 1000  # distinct values, which are enough to tell a column's look
 # What people write around a measurement: limits, quotes, brackets, currencies and units.
 _BEFORE = r"""[-<>~≤≥=('" ]*([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|KRW|INR|CAD|AUD|Rs\.?|Rp|kr)? ?"""
 _AFTER = r"""[-)'"*]| ?[\pL\p{Sc}°+][\pL°/²³.]{0,7}"""
+# A word, or about a word's worth of a script that puts no spaces between them.
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{4}|\pL\PL*?\s"
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user says about columns. It overrules every guess."""
+    """What the user says about columns. It overrules every guess.
+
+    Parameters
+    ----------
+    target : str, optional
+        The column of labels. By default, the last.
+    drop : list of str
+        Columns to leave out.
+    keep : list of str
+        Columns to use even if they look like identifiers.
+    categorical : list of str
+        Columns, the target among them, whose values are categories just as they are spelt, even numbers.
+    text : list of str
+        Columns of free text.
+
+    Examples
+    --------
+    >>> import neurons
+    >>> choices = neurons.Choices(target="species", drop=["sepal_length", "sepal_width"])
+    >>> neurons.train("data/iris.csv", choices=choices).model.columns
+    ['petal_length', 'petal_width']
+    """
 
     target: str | None = None
     drop: Sequence[str] = ()
@@ -42,128 +54,137 @@ class Choices:
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
 
-    def resolved(self, source: Source) -> Choices:
-        """With the names as the file spells them."""
+    def resolved(self, source: Source, has_target: bool = True) -> Choices:
+        """With the names as the source spells them."""
 
         def find(names: Sequence[str]) -> list[str]:
-            names = [names] if isinstance(names, str) else names
+            names = [names] if isinstance(names, str) else list(map(str, names))
             parts = [part for name in names for part in ([name] if name in source.names else name.split(","))]
-            return [source.column(part) for part in parts]
+            return list(dict.fromkeys(map(source.column, parts)))
 
-        target = source.column(self.target if self.target is not None else (source.names or ["label"])[-1])
+        last = (source.names or ["label"])[-1]
+        target = source.column(last if self.target is None else str(self.target)) if has_target else None
         drop, keep, categorical, text = map(find, (self.drop, self.keep, self.categorical, self.text))
         if target in (*drop, *keep, *text):
             raise InputError(f"{quoted(target)} is the target, so it cannot be an input. Name another with --target.")
         if both := set(drop) & {*keep, *categorical, *text} | set(categorical) & set(text):
             raise InputError(f"{listed(sorted(both))} cannot have two roles at once.")
+        text += [name for name in source.readers[0].texts if name not in (target, *drop, *categorical, *text)]
         return Choices(target, drop, keep, categorical, text)
 
 
 @dataclass
 class Roles:
-    numbers: list[str] = field(default_factory=list)
-    categories: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)  # with the reason
     notes: list[str] = field(default_factory=list)
 
-
-class Profile:
-    """What the rows so far show of one column."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.words = Tally()
-        self.number_count = 0
-        self.integers = True
-        self._unit_steps = np.zeros(2, np.int64)  # up and down
-        self._rises = 0
-        self._last = np.nan
-        self._sample: list[np.ndarray] = []
-
-    def add(self, column: np.ndarray | Words) -> None:
-        if isinstance(column, Words):
-            self.words.add(column)
-            return
-        values = column[~np.isnan(column)]
-        self.integers = self.integers and bool((values == np.rint(values)).all())
-        if self.integers and len(values):
-            steps, self._last = np.diff(values, prepend=self._last), values[-1]
-            self._unit_steps += np.count_nonzero(steps == 1), np.count_nonzero(steps == -1)
-            self._rises += int(np.count_nonzero(steps > 0))
-            if self.number_count < MAX_DISTINCT and _ID_NAME.search(self.name):
-                self._sample.append(values)
-        self.number_count += len(values)
-
-    def identifier(self) -> str | None:
-        """Why the column names rows instead of describing them, if it does."""
-        if self.words.total:
-            self.words.result()
-            enough = self.words.total >= ENOUGH_ROWS or _ID_NAME.search(self.name)
-            return "nearly unique text" if enough and self.words.distinct_share >= NEARLY_ALL else None
-        if not self.integers:
-            return None
-        in_order = self._rises if _COUNTER_NAME.search(self.name) else 0
-        if self.number_count >= ENOUGH_ROWS and max(*self._unit_steps, in_order) >= NEARLY_ALL * (
-            self.number_count - 1
-        ):
-            return "running row number"
-        sample = np.concatenate([[], *self._sample])
-        return "identifier" if len(np.unique(sample)) >= NEARLY_ALL * len(sample) > 0 else None
-
-    def numeric_share(self) -> tuple[float, bool]:
-        """The share of cells that are numbers, and whether the others are just strays among measurements."""
-        values, counts = self.words.result()
-        filled = ~says_no_number(values)
-        plain = matches(pc.replace_substring_regex(values, ORNAMENT, ""), ANY_NUMBER)
-        with_unit = matches(values, f"{_BEFORE}{ANY_NUMBER}({_AFTER})?") & ~plain
-        units = pc.unique(pc.replace_substring_regex(values.filter(with_unit), r"^.*[0-9] ?", ""))
-        share = counts[plain].sum() / max(counts[filled].sum(), 1)
-        few_strays = share > 0.5 and counts[filled & ~plain].sum() <= 2
-        measured = (plain | with_unit).sum() > 12 and len(units) + (filled & ~plain & ~with_unit).sum() <= 3
-        return share, bool(share >= NEARLY_ALL or few_strays or measured)
+    def having(self, *roles: str) -> list[str]:
+        return [column.name for column in self.columns if column.role in roles]
 
 
-def assign_roles(profiles: Iterable[Profile], choices: Choices, batches: Iterable[Batch]) -> Roles:
-    roles = Roles(texts=list(choices.text), dropped=dict.fromkeys(choices.drop, "--drop"))
+def assign_roles(profiles: Iterable[Profile], choices: Choices, source: Source) -> Roles:
+    roles = Roles(dropped=dict.fromkeys(choices.drop, "--drop"))
     for profile in profiles:
         name = profile.name
-        if name in choices.categorical:
-            share, is_numeric = 0.0, False
-        else:
-            share, is_numeric = profile.numeric_share() if profile.words.total else (1.0, True)
-        # A measurement with a stray word is nearly unique too, but is no identifier.
-        may_identify = not (is_numeric and profile.words.total) or _ID_NAME.search(name)
-        if not profile.number_count and not profile.words.total:
+        if not (profile.number_count or profile.words.total or profile.stored_as & set(times.ROLES)):
             roles.dropped[name] = "empty"
-        elif name not in (*choices.keep, *choices.categorical) and may_identify and (reason := profile.identifier()):
+            continue
+        role = "category" if name in choices.categorical else _role(profile, name in choices.keep)
+        # A measurement with a stray word is nearly unique too, but is no identifier.
+        may_identify = role == "category" or (role == "number" and (profile.number_count or ID_NAME.search(name)))
+        if may_identify and name not in (*choices.keep, *choices.categorical) and (reason := profile.identifier()):
             roles.dropped[name] = reason
-        elif is_numeric:
-            if profile.words.total:
-                advice = " Mend the cell, or pass --missing WORD, --categorical COLUMN or --drop COLUMN."
-                for batch in batches:
-                    batch.numbers(name, advice)
-            roles.numbers.append(name)
-        else:
-            roles.categories.append(name)
-            roles.notes += _category_notes(profile, share)
+            continue
+        roles.columns.append(_described(Column(name, role), profile, source))
+        if role == "category" and name not in choices.categorical and 0.25 < (share := _numeric(profile)[0]) < 1:
+            roles.notes.append(
+                f"Column {quoted(name)} mixes numbers ({share:.0%}) and words, and is read as categories."
+            )
+    roles.columns += [Column(name, "text") for name in choices.text]
     return roles
 
 
-def _category_notes(profile: Profile, numeric_share: float) -> Iterable[str]:
-    name = quoted(profile.name)
-    if numeric_share > 0.25:
-        yield f"Column {name} mixes numbers ({numeric_share:.0%}) and words, and is read as categories."
-    if profile.words.overflowed:
-        yield f"Column {name} has over {MAX_DISTINCT:,} categories; only the commonest are used."
-    elif twins := look_alikes(profile.words.result()[0].to_pylist()):
-        yield f"Column {name} has both {quoted(twins[0])} and {quoted(twins[1])}, which count as different categories."
+def _role(profile: Profile, is_kept: bool) -> str:
+    if stored := [role for role in times.ROLES if role in profile.stored_as]:
+        if profile.number_count or (len(stored) > 1 and "date" in stored):
+            raise InputError(f"Column {quoted(profile.name)} holds {stored[0]}s in one file, but not in another.")
+        return stored[0]
+    if not profile.words.total:
+        are_codes = profile.integers and 0 < len(profile.few_numbers) <= FEW_CODES
+        return "boolean" if profile.zeros_and_ones else "category" if are_codes else "number"
+    values, counts = profile.words.result()
+    if len(values) < FEW_CODES and are_booleans(values.to_pylist()):
+        return "boolean"
+    sample = np.unique(np.linspace(0, len(values) - 1, _SAMPLE).astype(np.intp))
+    if role := _time_role(values.take(sample), counts[sample]):
+        return role
+    if not is_kept and _is_free_text(values.take(sample), len(values), profile):
+        return "text"
+    return "number" if _numeric(profile)[1] and not _are_codes(profile) else "category"
 
 
-def look_alikes(values: Iterable[str]) -> tuple[str, str] | None:
-    """Two spellings of what may be one value. A single letter's case is taken as meant."""
-    seen: dict[str, str] = {}
-    for value in values:
-        if len(value) > 1 and (first := seen.setdefault(folded(value), value)) != value:
-            return first, value
+def _described(column: Column, profile: Profile, source: Source) -> Column:
+    """With the unit of its numbers, or the order of its dates."""
+    values, counts = profile.words.result()
+    if column.role == "number":
+        percentages = counts[flags(has_percent_sign(values))].sum()
+        others = counts[~says_no_value(values) & ~matches(values, "0+([.,]0+)?")].sum() - percentages
+        return replace(column, unit="%" if percentages > others else "")
+    if column.role == "date":
+        subject = f"{source.title}: column {quoted(column.name)}"
+        return replace(column, date_order=source.options.date_order or times.find_order(values, subject))
+    return column
+
+
+def _time_role(values: pa.Array, counts: np.ndarray) -> str | None:
+    counts = counts * ~says_no_value(values)
+    candidates = flags(pc.match_substring_regex(values, "[0-9]")) & ~matches(values, ANY_NUMBER)
+    enough = max(NEARLY_ALL * counts.sum(), 1)
+    if counts[candidates].sum() < enough:
+        return None
+    values, counts = values.filter(candidates), counts[candidates]
+    are_dates = np.any([np.isfinite(times.parse_dates(values, order)) for order in ("dmy", "mdy", "ymd")], axis=0)
+    if counts[are_dates].sum() >= enough:
+        return "date"
+    are_durations = np.isfinite(times.parse_durations(values))
+    if counts[are_durations].sum() >= enough:
+        return "time" if times.are_clock_times(values)[are_durations].all() else "duration"
     return None
+
+
+def _is_free_text(sample: pa.Array, distinct: int, profile: Profile) -> bool:
+    """Many different values of several words. Short ones must also not be capitalised throughout, as names are."""
+    starts = pc.binary_join_element_wise(pc.utf8_slice_codeunits(sample, 0, 200), " ", "")
+    words = pc.count_substring_regex(starts, _WORD).to_numpy().mean()
+    share = profile.words.distinct_share * (profile.words.total >= ENOUGH_ROWS)
+    if words >= 5:
+        return distinct > 20 or share >= 0.5
+    capitalised = matches(starts, r"(\PL*\p{Lu}\S*\s+)+\PL*").mean()
+    return bool(words >= 2.5 and capitalised < 0.5 and (distinct > 100 or (distinct > 20 and share >= 0.2)))
+
+
+def _are_codes(profile: Profile) -> bool:
+    """Whether whole numbers name things: they are padded with zeros, or are few and stored as no measurement is."""
+    values, counts = profile.words.result()
+    are_whole, are_padded = matches(values, r"-?[0-9]+"), matches(values, PADDED)
+    if counts[are_padded].sum() > 1 and not matches(values, r".*[.,][0-9]*[1-9][0-9]*").any():
+        lengths = pc.binary_length(values).to_numpy()
+        unpadded = counts[are_whole & (lengths < lengths[are_padded].max()) & ~are_padded].sum()
+        if 10 * counts[are_padded].sum() >= unpadded:  # else they are slips
+            return True
+    most = max(FEW_CODES, counts.sum() // 10) if "category" in profile.stored_as else FEW_CODES
+    return bool(profile.stored_as and len(values) <= most and (are_whole | says_no_value(values)).all())
+
+
+def _numeric(profile: Profile) -> tuple[float, bool]:
+    """The share of cells that are numbers, and whether the others are just strays among measurements."""
+    values, counts = profile.words.result()
+    filled = ~says_no_value(values)
+    plain = matches(pc.replace_substring_regex(values, ORNAMENT, ""), ANY_NUMBER)
+    with_unit = matches(values, f"{_BEFORE}{ANY_NUMBER}({_AFTER})?") & ~plain
+    units = pc.unique(pc.replace_substring_regex(values.filter(with_unit), r"^.*[0-9] ?", ""))
+    share = counts[plain].sum() / max(counts[filled].sum(), 1)
+    few_strays = share > 0.5 and counts[filled & ~plain].sum() <= 2
+    measured = (plain | with_unit).sum() > 12 and len(units) + (filled & ~plain & ~with_unit).sum() <= 3
+    return share, bool(share >= NEARLY_ALL or few_strays or measured)

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from ..reading.cells import Words, strings
+from ..reading.cells import strings
+from ..values import Words
 
 MAX_DISTINCT = 200_000
 

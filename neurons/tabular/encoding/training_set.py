@@ -1,69 +1,132 @@
-"""The pass that parses a training file: it keeps the labelled rows, and finds the classes and the columns' roles."""
+"""The pass that reads the training data: it keeps the labelled rows, and finds the classes and the columns' roles."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
-from ...errors import InputError, counted, listed
+from ...errors import InputError, counted, listed, quoted
 from ..reading import Batch, Source
 from ..spool import ArraySpool, BatchSpool
-from .labels import MAX_CLASSES, Classes, find_classes
-from .roles import Choices, Profile, Roles, assign_roles
+from ..values import Words, canonical
+from ..values.column import WORDY_ROLES
+from ..values.words import read_words
+from .labels import MAX_CLASSES, Classes, find_classes, read_labels
+from .profile import Profile
+from .roles import Choices, Roles, assign_roles
 from .tally import Tally
+
+MAX_LABEL_CELLS = 1_000_000_000  # rows × labels of a multilabel target
+_ADVICE = " Mend the cell, or pass --missing WORD, --categorical COLUMN or --drop COLUMN."
 
 
 @dataclass
 class TrainingSet:
     source: Source
-    target: str
-    batches: BatchSpool
+    choices: Choices  # resolved
+    batches: BatchSpool  # of canonical values
     classes: Classes
-    y: np.ndarray  # each row's position among the classes
+    y: np.ndarray  # each row's position among the classes or, with several labels to a row, rows × classes of 0 or 1
     roles: Roles
     unlabelled: int
 
 
 def read_training_set(
-    source: Source, choices: Choices, progress: Callable[[str], None] = lambda _: None
+    source: Source,
+    choices: Choices,
+    progress: Callable[[str], None] = lambda _: None,
+    given: tuple[Classes, np.ndarray] | None = None,
 ) -> TrainingSet:
-    if source.kind == "table" and len(source.names) == 1:
-        raise InputError(f"{source.title} has only one column. Pass --separator or --format if it should have more.")
-    choices = choices.resolved(source)
-    target = str(choices.target)
-    names = [name for name in source.names if name not in choices.drop]
-    wordy = {target, *choices.categorical, *choices.text}
-    while True:
-        profiles = {name: Profile(name) for name in names if name != target and name not in choices.text}
-        batches, labels, unlabelled = BatchSpool(), Tally(), 0
-        sample: Batch | None = None
-        for batch in source.batches(names):
-            batch.columns[target] = words = batch.words(target)
-            sample = sample or batch
-            labels.add(words)
-            if len(labels.result()[0]) > MAX_CLASSES:
-                break
-            unlabelled += int(np.count_nonzero(words.codes < 0))
-            if batch := batch.take(words.codes >= 0):
-                batch.columns = {n: batch.words(n) if n in wordy else batch.numbers_or_words(n) for n in names}
-                for name, profile in profiles.items():
-                    profile.add(batch.columns[name])
-                batches.append(batch)
-            progress(f"Reading: {counted(labels.total, 'row')}")
-        if sample is None:
-            raise InputError(f"{source.title} has no rows.")
-        classes = find_classes(labels, target, target in choices.categorical, sample)
-        # Where a column's words show only far down, its other cells are needed as they were spelt.
-        mixed = {name for name, profile in profiles.items() if profile.number_count and profile.words.total}
-        if not mixed:
-            break
-        wordy |= mixed
+    """The classes and y come from the target column, unless they are `given`."""
+    if source.kind == "table" and len(source.names) == 1 and not given:
+        advice = "" if source.is_in_memory else " Pass --separator or --format if it should have more."
+        raise InputError(f"{source.title} has only one column.{advice}")
+    if source.is_in_memory and not source.names:
+        raise InputError(f"{source.title} is empty.")
+    choices = choices.resolved(source, has_target=not given)
+    seen = _Pass(source, choices, choices.categorical, rounds=True).run(progress)
+    while (mixed := [profile.name for profile in seen.profiles if profile.is_mixed]) or seen.batches.has_rounded:
+        rounds = seen.rounds and not seen.batches.has_rounded
+        seen = _Pass(source, choices, [*seen.wordy, *mixed], rounds)
+        seen.run(progress)
 
-    roles = assign_roles(profiles.values(), choices, batches)
-    if source.kind == "table" and not (roles.numbers or roles.categories or roles.texts):
+    classes, y = given or seen.classes_and_y()
+    roles = assign_roles(seen.profiles, choices, source)
+    if source.kind == "table" and not roles.columns:
         advice = f"{listed(roles.dropped)} left out. Use --text COLUMN for free text, or --keep COLUMN"
         raise InputError(f"{source.title} has no column to learn from: {advice}.")
-    y = ArraySpool(np.int16)
-    for batch in batches:
-        y.append(classes.positions(batch.words(target)))
-    return TrainingSet(source, target, batches, classes, y.array(), roles, unlabelled)
+    return TrainingSet(source, choices, _in_canonical_form(seen, roles), classes, y, roles, seen.unlabelled)
+
+
+class _Pass:
+    """One reading of the source. `wordy` columns are kept as words, and `rounds` is as in `BatchSpool`."""
+
+    def __init__(self, source: Source, choices: Choices, wordy: Sequence[str], rounds: bool) -> None:
+        self.source, self.choices, self.wordy, self.rounds = source, choices, wordy, rounds
+        self.names = [name for name in source.names if name not in choices.drop]
+        undecided = [name for name in self.names if name not in (choices.target, *choices.text)]
+        self.profiles = [Profile(name, name in wordy) for name in undecided]
+        self.batches = BatchSpool(source.is_in_memory, rounds)
+        self.labels, self.unlabelled, self.is_multilabel = Tally(), 0, False
+        self.rows = 0
+        self._sample: Batch | None = None
+
+    def run(self, progress: Callable[[str], None]) -> _Pass:
+        for batch in self.source.batches(self.names):
+            self._sample = self._sample or batch
+            if self.choices.target is not None:
+                batch = self._labelled(batch, self.choices.target)
+            if len(self.labels.result()[0]) > MAX_CLASSES or self.batches.has_rounded:
+                break
+            if batch:
+                self._keep(batch)
+            progress(f"Reading: {counted(self.rows, 'row')}")
+        if self._sample is None:
+            raise InputError(f"{self.source.title} has no rows.")
+        return self
+
+    def _labelled(self, batch: Batch, target: str) -> Batch:
+        labels = read_labels(batch, target)
+        self.labels.add(labels.words)
+        self.unlabelled += int(np.count_nonzero(~labels.is_labelled))
+        self.is_multilabel |= not labels.are_single
+        if labels.rows is None:
+            batch.columns[target] = labels.words
+        return batch.take(labels.is_labelled)
+
+    def _keep(self, batch: Batch) -> None:
+        types = [batch.columns[profile.name].type for profile in self.profiles] if batch.reader.is_typed else []
+        has_numbers = any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
+        columns = {profile.name: profile.add(batch, has_numbers) for profile in self.profiles}
+        columns |= {name: read_words(batch, name) for name in self.choices.text}
+        self.batches.append(replace(batch, columns=batch.columns | columns))
+        self.rows += len(batch)
+
+    def classes_and_y(self) -> tuple[Classes, np.ndarray]:
+        target = str(self.choices.target)
+        assert self._sample is not None
+        classes = find_classes(
+            self.labels, target, target in self.choices.categorical, self._sample, self.is_multilabel
+        )
+        if self.is_multilabel and self.rows * len(classes.labels) > MAX_LABEL_CELLS:
+            raise InputError(
+                f"The target {quoted(target)} has {self.rows:,} rows × {len(classes.labels):,} labels, which exceeds "
+                f"the limit of {MAX_LABEL_CELLS:,}."
+            )
+        y = ArraySpool(np.int8 if self.is_multilabel else np.int16, self.source.is_in_memory)
+        for batch in self.batches:
+            y.append(classes.targets(read_labels(batch, target)))
+        return classes, y.array().reshape(self.rows, -1) if self.is_multilabel else y.array()
+
+
+def _in_canonical_form(seen: _Pass, roles: Roles) -> BatchSpool:
+    """Numbers and dates that were kept as words are parsed once, here, in place of in every later pass."""
+    wordy = {profile.name for profile in seen.profiles if profile.words.total}
+    if all(column.role in WORDY_ROLES or column.name not in wordy for column in roles.columns):
+        return seen.batches
+    batches = BatchSpool(seen.source.is_in_memory)
+    for batch in seen.batches:
+        columns: dict[str, np.ndarray | Words] = {c.name: canonical(batch, c, _ADVICE) for c in roles.columns}
+        batches.append(replace(batch, columns=columns))
+    return batches

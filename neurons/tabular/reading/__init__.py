@@ -1,6 +1,7 @@
-"""Files in, batches of cells out. Nothing here decides what a column is for."""
+"""Files, pipes, frames and records in; batches of Arrow columns out. Nothing here decides what a cell means."""
 
 from .batch import Batch, ReadOptions
-from .source import Paths, Source
+from .paths import Paths
+from .source import Data, Expected, Source
 
-__all__ = ["Batch", "Paths", "ReadOptions", "Source"]
+__all__ = ["Batch", "Data", "Expected", "Paths", "ReadOptions", "Source"]

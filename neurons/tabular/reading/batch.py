@@ -1,26 +1,53 @@
-"""A run of rows from one file, and what every kind of file offers."""
+"""A run of rows, and what every reader offers."""
 
-import io
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError, quoted
-from .cells import MISSING, Words, is_number, parse_numbers, plain_numbers, to_words
+from .cells import MISSING
+from .origin import Origin
 
 BATCH_BYTES = 8 << 20
 MAX_INDEX = 100_000_000  # in an svmlight file
 LABEL = "label"  # the only named column of a file that holds a matrix
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file. What is None is worked out from the file."""
+    """How to read data. What is None is worked out from the data, or taken from the model.
+
+    Parameters
+    ----------
+    format : {"csv", "parquet", "jsonl", "xlsx", "arff", "fasttext", "npy", "svmlight"}, optional
+        The kind of file.
+    encoding : str, default "utf-8"
+        The encoding of a text file.
+    separator : str, optional
+        The character between cells, or "tab".
+    decimal : {".", ","}, optional
+        The decimal mark of numbers that are written as text.
+    header : bool, optional
+        Whether the first row names the columns.
+    missing : list of str, optional
+        The words that mean "no value", in place of NA, ? and the like.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        How to read a date such as 01/02/2024.
+    sheet : str, optional
+        The sheet of a workbook. By default, the first that is visible and not empty.
+    allow_new : bool, default False
+        Predict even where most of a column's categories are new to the model.
+
+    Examples
+    --------
+    >>> import neurons
+    >>> neurons.Source("data/iris.csv", neurons.ReadOptions(header=False)).names[0]
+    'column1'
+    """
 
     format: str | None = None
     encoding: str = "utf-8"
@@ -28,60 +55,61 @@ class ReadOptions:
     decimal: str | None = None
     header: bool | None = None
     missing: Sequence[str] | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+    allow_new: bool = False
 
 
-class DataFile:
-    """One file. `kind` is "table" for named columns, and "array" or "svmlight" for a matrix with labels."""
+class Reader:
+    """One file, frame or list of records. `kind` is "table" for named columns, or "array" or "svmlight"."""
 
     kind = "table"
-    decimal: str | None = "."
+    is_typed = False  # whether it tells numbers from text
     has_header = True
     keeps_empty_rows = False
+    texts: Sequence[str] = ()  # the columns that the format declares as free text
     brief_rows = 0  # svmlight: in so many of its first rows, float32 keeps every digit of the values
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path = path
+    def __init__(self, origin: Origin, options: ReadOptions) -> None:
+        self.origin = origin
         self.options = options
         self.missing = MISSING if options.missing is None else tuple(options.missing)
+        self.decimal: str | None = options.decimal or "."
         self.names: list[str] = []
         self.repeats: dict[str, str] = {}  # see `renamed_repeats`
-        self.notes: list[str] = []
+        self.date_orders: dict[str, str] = {}  # by column, as the rows so far have shown them
+        self.notes: dict[str, str] = {}  # by subject
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], Any]]:
         """Yields the named columns and the matrix, if any, for one run of rows after another."""
         raise NotImplementedError
 
+    def continued(self, origin: Origin) -> Self:
+        """The reader of a later piece of the same pipe."""
+        later = copy.copy(self)
+        later.origin = origin
+        return later
+
     def place(self, row: int) -> str:
-        return f"{self.path}, row {row + 1}"
+        return f"{self.origin}, row {row + 1}"
 
     def ambiguous(self, name: str) -> InputError:
-        return InputError(f"{self.path} has more than one column named {quoted(name)}. Rename or delete all but one.")
+        return InputError(f"{self.origin} has more than one column named {quoted(name)}. Rename or delete all but one.")
 
     def undecodable(self) -> InputError:
         return InputError(
-            f"{self.path} is not {self.options.encoding} text. Name its encoding, such as --encoding cp1252 "
+            f"{self.origin} is not {self.options.encoding} text. Name its encoding, such as --encoding cp1252 "
             "(Western), cp949 (Korean) or utf-16 (Excel's Unicode text)."
         )
 
 
-def open_bytes(path: Path) -> pa.NativeFile:
-    with path.open("rb") as file:
-        start = file.read(8)
-    compression = next((name for magic, name in _COMPRESSIONS.items() if start.startswith(magic)), None)
-    return pa.input_stream(pa.OSFile(bytes(path)), compression)
-
-
-def open_text(path: Path, encoding: str, newline: str | None = None) -> io.TextIOWrapper:
-    return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding, newline=newline)
-
-
 @dataclass
 class Batch:
-    """Each column is as the file gave it (an Arrow array), or already read as numbers or as words."""
+    """Each column is an Arrow array as the reader gave it, or its canonical values."""
 
-    file: DataFile
-    rows: np.ndarray  # positions in the file
-    columns: dict[str, pa.Array | np.ndarray | Words]
+    reader: Reader
+    rows: np.ndarray  # positions among the reader's rows
+    columns: dict[str, Any]
     matrix: Any = None
 
     def __len__(self) -> int:
@@ -91,45 +119,9 @@ class Batch:
         if mask.all():
             return self
         rows = np.flatnonzero(mask)
-        columns = {name: c.take(rows) if isinstance(c, pa.Array) else c[rows] for name, c in self.columns.items()}
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix[rows]
         return replace(self, rows=self.rows[rows], columns=columns, matrix=matrix)
 
     def place(self, row: int) -> str:
-        return self.file.place(int(self.rows[row]))
-
-    def words(self, name: str) -> Words:
-        column = self.columns[name]
-        if isinstance(column, Words):
-            return column
-        return to_words(
-            pa.array(column, from_pandas=True) if isinstance(column, np.ndarray) else column, self.file.missing
-        )
-
-    def numbers_or_words(self, name: str) -> np.ndarray | Words:
-        """Numbers, with NaN for missing cells, if the column has some and holds nothing else."""
-        values, words = self._read_numbers(name)
-        if np.isinf(values).any() or np.isnan(values).all():
-            return words or self.words(name)
-        return values
-
-    def numbers(self, name: str, advice: str = "") -> np.ndarray:
-        values, _ = self._read_numbers(name)
-        if not np.isinf(values).any():
-            return values
-        row, words = int(np.isinf(values).argmax()), self.words(name)
-        cell = words.values[words.codes[row]].as_py()
-        if is_number(cell) and ("," in cell or "." in cell):
-            advice = " Say which mark is the decimal one, with --decimal . or --decimal ,"
-        raise InputError(
-            f"{self.place(row)}: column {quoted(name)} holds numbers, but {quoted(cell)} cannot be read as one.{advice}"
-        )
-
-    def _read_numbers(self, name: str) -> tuple[np.ndarray, Words | None]:
-        column = self.columns[name]
-        if isinstance(column, pa.Array):
-            column = plain_numbers(column, self.file.decimal, self.file.missing)
-        if isinstance(column, np.ndarray):
-            return column, None
-        words = self.words(name)
-        return words.spread(parse_numbers(words.values, self.file.decimal), np.nan), words
+        return self.reader.place(int(self.rows[row]))

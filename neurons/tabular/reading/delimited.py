@@ -2,10 +2,13 @@
 
 import csv
 import io
-from collections import deque
+import re
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +16,28 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ...errors import InputError, counted
-from .batch import BATCH_BYTES, DataFile, ReadOptions, open_bytes, open_text
+from .batch import BATCH_BYTES, Reader, ReadOptions
 from .cells import flags, strings
 from .layout import find_layout
+from .origin import Origin
 
 MAX_ROW_BYTES = 2 << 20
 MAX_COLUMNS = 50_000
 _TOO_LONG = f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
+_WHOLE_ROWS = re.compile(rb'(?:(?:[^"\n]++|(?<=[^\n,;|\t])"|"(?:[^"]++|"")*+")*+\n)*+')
+_QUOTED_CELL = re.compile('"((?:[^"]|"")*)"')
 
 
-class DelimitedFile(DataFile):
-    def __init__(self, path: Path, options: ReadOptions, expected: Sequence[str] = ()) -> None:
-        super().__init__(path, options)
+class _BeyondArrow(Exception):
+    """The rows are sound, but Arrow's reader would refuse or misread them."""
+
+
+class DelimitedReader(Reader):
+    def __init__(self, origin: Origin, options: ReadOptions, expected: Sequence[str] = ()) -> None:
+        super().__init__(origin, options)
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES))
         try:
-            with open_text(path, options.encoding, newline="") as text:
+            with origin.open_text(options.encoding, newline="") as text:
                 sample = text.read(1 << 17)
                 sample += "".join(text.readline(MAX_ROW_BYTES // 32) for _ in range(50))
                 complete = not text.read(1)
@@ -38,30 +48,27 @@ class DelimitedFile(DataFile):
         try:
             self.layout = layout = find_layout(sample, complete, options, expected)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{origin}: {error}") from None
         if layout.width > MAX_COLUMNS:
-            raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Save it as .npy or svmlight.")
+            raise InputError(f"{origin} has more than {MAX_COLUMNS:,} columns. Save it as .npy or svmlight.")
         self.names, self.has_header, self.decimal = layout.names, layout.has_header, layout.decimal
         self.repeats = layout.repeats
         below = islice(io.StringIO(sample, newline=""), layout.lines_above_data, None)
         self._has_rows = not complete or any(line.strip(" \r\n") for line in below)
         self._checked = False
+        self._blanks: Counter[str] = Counter()  # shared by the pieces of a pipe
         if layout.title_lines:
-            self.notes.append(f"Skipped {counted(layout.title_lines, 'line')} above the table in {path}.")
+            self.notes["title"] = f"Skipped {counted(layout.title_lines, 'line')} above the table in {origin}."
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], None]]:
         if not self._has_rows:
             return
         positions = {name: at for at, name in enumerate(self.names)}
-        rows, blanks, total_row = 0, 0, None
-        # Arrow takes a quotation mark after a space for text.
-        for columns in self._split_slowly() if self.layout.dialect["skipinitialspace"] else self._split():
-            # Only a quote that is never closed can swallow rows, and it leaves line breaks in a cell.
-            if any(map(_has_line_break, columns)) or not _blank_rows(columns[len(self.names) :], len(columns[0])).all():
-                self._check()
-            # A table of one column writes a missing value as "", and that is a row.
-            empty = _blank_rows(columns, len(columns[0])) & (self.layout.width > 1)
-            blanks += int(empty.sum())
+        rows, total_row = 0, None
+        if not self.origin.lines_before:
+            self._blanks.clear()
+        for columns, empty in self._runs():
+            self._blanks["rows"] += int(empty.sum())
             blank = empty & (not self.keeps_empty_rows)
             chosen = [columns[positions[name]] for name in names]
             if (repeat := self._repeated_header(columns)) is not None:
@@ -71,16 +78,43 @@ class DelimitedFile(DataFile):
                 last = rows + int((~blank[: filled[-1]]).sum())
                 total_row = last if _ends_in_total(columns[0].filter(~empty)) else None
             rows += int((~blank).sum())
-        treatment = "Took all values as missing for" if self.keeps_empty_rows else "Skipped"
-        note = f"{treatment} {counted(blanks, 'row')} of empty cells in {self.path}."
-        if blanks and note not in self.notes:
-            self.notes.append(note)
+        if blanks := self._blanks["rows"]:
+            treatment = "Took all values as missing for" if self.keeps_empty_rows else "Skipped"
+            self.notes["blanks"] = f"{treatment} {counted(blanks, 'row')} of empty cells in {self.origin}."
         if total_row:
             raise InputError(f"{self.place(total_row)}: the last row is a total, not a case. Delete it.")
 
+    def continued(self, origin: Origin) -> Self:
+        later = super().continued(origin)
+        later.layout, later._checked = replace(self.layout, lines_above_data=0), False
+        later._has_rows = later._keeps_blank_lines or bool(origin.open_raw().read().strip(b" \r\n"))
+        return later
+
+    def _runs(self) -> Iterator[tuple[list[pa.Array], np.ndarray]]:
+        """Runs of cells, and which of their rows are empty. From where Arrow can't go on, Python's reader does."""
+        rows = 0
+        # Arrow takes a quotation mark after a space for text.
+        if not (self.layout.dialect["skipinitialspace"] or self.layout.unquotes_cells):
+            with suppress(_BeyondArrow):
+                for columns in self._split():
+                    empty = self._empty_rows(columns)
+                    yield columns, empty
+                    rows += len(empty) - (0 if self.keeps_empty_rows else int(empty.sum()))
+                return
+        rest = islice((cells for _, cells in self._rows(strict=False)), rows, None)
+        while run := list(islice(rest, max(1, BATCH_BYTES // 32 // self.layout.width))):
+            columns = list(map(strings, zip(*run, strict=True)))
+            if any(map(_has_line_break, columns)):
+                self._check()
+            yield columns, self._empty_rows(columns)
+
+    def _empty_rows(self, columns: list[pa.Array]) -> np.ndarray:
+        """A table of one column writes a missing value as "", and that is a row."""
+        return _blank_rows(columns, len(columns[0])) & (self.layout.width > 1)
+
     def place(self, row: int) -> str:
         line, _ = next(islice(self._rows(strict=False), row, None))
-        return f"{self.path}, line {line}"
+        return self.origin.line(line)
 
     @property
     def _keeps_blank_lines(self) -> bool:
@@ -101,11 +135,12 @@ class DelimitedFile(DataFile):
     def _split(self) -> Iterator[list[pa.Array]]:
         layout = self.layout
         separator = layout.dialect["delimiter"]
+        ignorable = " \r\n" if self.keeps_empty_rows else f" \t\r\n{separator}"  # in a row of the wrong length
         keys = list(map(str, range(layout.width)))
         batch_bytes = min(max(BATCH_BYTES, layout.width << 14), 8 * BATCH_BYTES)  # each column has a fixed cost
         try:
             reader = pyarrow.csv.open_csv(
-                open_bytes(self.path),
+                self.origin.open_bytes(),
                 pyarrow.csv.ReadOptions(
                     column_names=keys,
                     skip_rows=layout.lines_above_data,
@@ -117,21 +152,35 @@ class DelimitedFile(DataFile):
                     quote_char=False if "quoting" in layout.dialect else '"',
                     newlines_in_values=True,
                     ignore_empty_lines=not self._keeps_blank_lines,
-                    invalid_row_handler=lambda row: "error" if row.text.replace(separator, "").strip() else "skip",
+                    invalid_row_handler=lambda row: "error" if row.text.strip(ignorable) else "skip",
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
             )
             with reader:
                 while blocks := list(islice(reader, batch_bytes // MAX_ROW_BYTES)):
-                    yield pa.concat_batches(blocks).columns
+                    columns = pa.concat_batches(blocks).columns
+                    nameless = columns[len(self.names) :]
+                    # Only a stray quotation mark can swallow rows, and it leaves line breaks in a cell.
+                    if any(map(_has_line_break, columns)) or not _blank_rows(nameless, len(columns[0])).all():
+                        self._mend_or_refuse()
+                    yield columns
         except (pa.ArrowInvalid, UnicodeError) as error:
-            self._check()
-            raise InputError(f"{self.path}: {_TOO_LONG if 'straddl' in str(error) else error}") from None
+            self._mend_or_refuse()
+            raise (InputError(f"{self.origin}: {_TOO_LONG}") if "straddl" in str(error) else _BeyondArrow) from None
 
-    def _split_slowly(self) -> Iterator[list[pa.Array]]:
-        rows = (cells for _, cells in self._rows(strict=False))
-        while run := list(islice(rows, max(1, BATCH_BYTES // 32 // self.layout.width))):
-            yield list(map(strings, zip(*run, strict=True)))
+    def _mend_or_refuse(self) -> None:
+        """TSV has no quoting rule. If each line is a whole row, a quotation mark that runs past its line is text."""
+        try:
+            self._check()
+        except InputError:
+            if self.layout.dialect["delimiter"] != "\t" or "quoting" in self.layout.dialect:
+                raise
+            quoting, self.layout = self.layout, self.layout.without_quoting()
+            with suppress(InputError):
+                self._check()
+                raise _BeyondArrow from None
+            self.layout = quoting
+            raise
 
     def _check(self) -> None:
         if not self._checked:
@@ -144,24 +193,40 @@ class DelimitedFile(DataFile):
         line = first_line = layout.lines_above_data + 1
         keeps_empty_rows = self.keeps_empty_rows or layout.width == 1
         try:
-            with open_text(self.path, self.options.encoding, newline="") as text:
+            with self.origin.open_text(self.options.encoding, newline="") as text:
                 reader = csv.reader(islice(text, layout.lines_above_data, None), strict=strict, **layout.dialect)
                 for cells in reader:
                     cells = cells or [""] * self._keeps_blank_lines
-                    if "".join(cells).strip() or (len(cells) == layout.width and keeps_empty_rows):
+                    if layout.unquotes_cells:
+                        cells = list(map(_unquoted, cells))
+                    if strict and first_line + reader.line_num > line + 1 and self._swallows_rows(cells):
+                        raise csv.Error
+                    is_filled = bool("".join(cells).strip())
+                    if not is_filled and self.keeps_empty_rows and (len(cells) > 1 or cells == [""]):
+                        cells = [""] * layout.width
+                    if is_filled or (len(cells) == layout.width and keeps_empty_rows):
                         if len(cells) != layout.width or "".join(cells[len(self.names) :]).strip():
                             raise InputError(
-                                f"{self.path}, line {line}: this row has {counted(len(cells), 'cell')}, but the table "
+                                f"{self.origin.line(line)}: this row has {counted(len(cells), 'cell')}, but the table "
                                 f"has {counted(len(self.names), 'column')} split by {layout.dialect['delimiter']!r}."
                             )
                         yield line, cells
                     line = first_line + reader.line_num
         except csv.Error as error:
             if "field limit" in str(error):
-                raise InputError(f"{self.path}, line {line}: {_TOO_LONG}, or a quotation mark is not closed.") from None
-            raise InputError(f"{self.path}, line {line}: a quotation mark is not closed where its cell ends.") from None
+                raise InputError(f"{self.origin.line(line)}: {_TOO_LONG}, or a quotation mark is not closed.") from None
+            raise InputError(f"{self.origin.line(line)}: a quotation mark is not closed where its cell ends.") from None
         except UnicodeError:
             raise self.undecodable() from None
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """Whether a cell holds a row's worth of tabs for each of its line breaks."""
+        tabs = (self.layout.width - 1) * (self.layout.dialect["delimiter"] == "\t")
+        return any(cell.count("\t") >= tabs * (cell.count("\n") or cell.count("\r")) > 0 for cell in cells)
+
+
+def _unquoted(cell: str) -> str:
+    return found[1].replace('""', '"') if (found := _QUOTED_CELL.fullmatch(cell)) else cell
 
 
 def _ends_in_total(first_cells: pa.Array) -> bool:
@@ -182,3 +247,10 @@ def _blank_rows(columns: list[pa.Array], count: int) -> np.ndarray:
         if not blank.any():
             break
     return blank
+
+
+def rows_end(text: bytearray) -> int:
+    """The length of the whole rows at the start of the text. A line break within quotation marks ends none."""
+    if b'"' not in text:
+        return text.rfind(b"\n") + 1
+    return _WHOLE_ROWS.match(text).end()  # type: ignore[union-attr]

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from ...errors import InputError
@@ -38,10 +38,15 @@ class Layout:
     title_lines: int
     lines_above_data: int
     decimal: str | None
+    unquotes_cells: bool = False  # with no quoting rule, a cell that is quoted from end to end still loses its marks
+
+    def without_quoting(self) -> Layout:
+        return replace(self, dialect=self.dialect | {"quoting": csv.QUOTE_NONE}, unquotes_cells=True)
 
 
 def find_layout(sample: str, complete: bool, options: ReadOptions, expected: Sequence[str]) -> Layout:
     """`sample` is the file's start, or all of it if `complete`. `expected` are column names to look out for."""
+    sample = _without_stray_quotes(sample)
     dialect, rows = _split(sample, complete, options.separator or _no_separator(sample, expected))
     width = _usual_width(rows)
     rows = rows[: MAX_TITLE_ROWS + SAMPLE_CELLS // width]
@@ -64,6 +69,16 @@ def find_layout(sample: str, complete: bool, options: ReadOptions, expected: Seq
     names = unique_names(header) if has_header else positional_names(len(header))
     decimal = options.decimal or _decimal_mark(body, dialect["delimiter"])
     return Layout(dialect, width, names, renamed_repeats(header), has_header, top, lines_above_data, decimal)
+
+
+def _without_stray_quotes(sample: str) -> str:
+    """Where each line is a whole row of a TSV, a quotation mark that its cell leaves open must not hide the others."""
+    tabs = {line.count("\t") for line in sample.split("\n")[:-1] if line.strip()}
+    return (
+        re.sub(r'(?m)(^|\t)"(?=[^"\t\r\n]*[\t\r\n])(?![^"\r\n]*"(\t|\r?$))', r"\1'", sample)
+        if len(tabs) == 1 and 0 not in tabs
+        else sample
+    )
 
 
 def _no_separator(sample: str, expected: Sequence[str]) -> str | None:

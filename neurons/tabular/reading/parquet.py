@@ -1,49 +1,49 @@
-"""Parquet files."""
+"""Parquet files, with the columns that Hive partitioning moves into the names of their folders."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
-from ...errors import InputError, quoted
-from .batch import BATCH_BYTES, DataFile, ReadOptions
+from .batch import Reader, ReadOptions
+from .memory import in_one_piece, rows_at_once, stored_order
 from .names import renamed_repeats, unique_names
+from .origin import Origin
 
 
-class ParquetFile(DataFile):
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        super().__init__(path, options)
+class ParquetReader(Reader):
+    is_typed = True
+
+    def __init__(self, origin: Origin, options: ReadOptions, partition: Mapping[str, str | None]) -> None:
+        super().__init__(origin, options)
         with self._open() as file:
             schema = file.schema_arrow
-        # pandas appends its row index, which must not pass for the last column. In CSV it comes first.
-        index = (schema.pandas_metadata or {}).get("index_columns", ())
-        stored = [name for name in schema.names if not name.startswith("__index_level_")]
-        stored.sort(key=lambda name: name not in index)
+        names = schema.names
+        stored = [names[at] for at in stored_order(schema)]
+        self._partition = {name: value for name, value in partition.items() if name not in stored}
+        # The last column is the default target, so a partition column goes last only if it was last in its frame.
+        in_frame = (schema.pandas_metadata or {}).get("columns", ())
+        last = [column["name"] for column in in_frame if column["name"] is not None][-1:]
+        stored = sorted([*self._partition, *stored], key=lambda name: name in self._partition and name in last)
         self.names, self.repeats = unique_names(stored), renamed_repeats(stored)
         self._stored = dict(zip(self.names, stored, strict=True))
+        # Parquet itself forgets that numbers were categories.
+        self._categorical = {column["name"] for column in in_frame if column["pandas_type"] == "categorical"}
 
     def read(self, names: Sequence[str]) -> Iterator[tuple[list[pa.Array], None]]:
         stored = [self._stored[name] for name in names]
         if repeated := set(stored) & set(self.repeats.values()):  # Arrow picks columns by name
             raise self.ambiguous(min(repeated))
         with self._open() as file:
-            for batch in file.iter_batches(max(1024, BATCH_BYTES // 8 // len(names)), columns=stored):
-                yield [self._plain(name, batch[name]) for name in stored], None
+            inside = [name for name in stored if name not in self._partition]
+            for batch in file.iter_batches(rows_at_once(len(names)), columns=inside):
+                yield [self._column(batch, name) for name in stored], None
 
     def _open(self) -> pyarrow.parquet.ParquetFile:
-        return pyarrow.parquet.ParquetFile(pa.OSFile(bytes(self.path)), buffer_size=1 << 16, pre_buffer=False)
+        return pyarrow.parquet.ParquetFile(self.origin.open_raw(), buffer_size=1 << 16, pre_buffer=False)
 
-    def _plain(self, name: str, column: pa.Array) -> pa.Array:
-        """Numbers stay numbers, and everything else becomes the text that a CSV file would hold."""
-        if pa.types.is_integer(column.type):
-            return column
-        if pa.types.is_floating(column.type):
-            return pc.if_else(pc.is_nan(column), None, column)
-        try:
-            return column.cast(pa.string())
-        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
-            raise InputError(
-                f"{self.path}: column {quoted(name)} holds {column.type}, not numbers or text. Use --drop."
-            ) from None
+    def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+        if name in self._partition:
+            return pa.repeat(pa.scalar(self._partition[name], pa.string()), batch.num_rows)
+        column = in_one_piece(batch[name])
+        return column.dictionary_encode() if name in self._categorical and pa.types.is_integer(column.type) else column

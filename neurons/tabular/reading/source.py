@@ -1,13 +1,11 @@
-"""One or many files, read as one stream of batches."""
+"""Whatever a user gives as data, read as one stream of batches."""
 
 import codecs
-import glob
 import os
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,93 +13,164 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError, listed, quoted, suggestion
-from .batch import Batch, DataFile, ReadOptions, open_bytes
-from .cells import EITHER_MARK
-from .delimited import DelimitedFile
+from .batch import Batch, Reader, ReadOptions
+from .cells import DATE_ORDERS, EITHER_MARK
+from .delimited import rows_end
+from .formats import BY_LINES, FORMATS, find_format, open_reader
+from .memory import open_in_memory
 from .names import match_names, positional_names
-from .npy import MAGIC as NPY_MAGIC
-from .npy import ArrayFile
+from .origin import Origin
+from .paths import Paths, expand, is_pipe, partitions
+from .pipe import Pipe
 
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+type Data = Any  # file names, a pandas or Polars frame, an Arrow table, a dict or a list of dicts
 
-_SUFFIXES = {".csv": "csv", ".tsv": "csv", ".svm": "svmlight", ".svmlight": "svmlight", ".libsvm": "svmlight"}
-_NO_PIPES = "cannot be read twice. Save the data to a file first; it may be compressed."
-_FOREIGN = {  # by how the file starts
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a workbook or a zip archive. Save the table as CSV, or unpack it",
-    rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|(?s:.{257})ustar *\x00": "an archive. Unpack it",
-    rb'\s*(\[\s*)?\{\s*"': "JSON. Save the table as CSV or Parquet",
-    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML. Save the table itself as CSV",
-    rb"(?i)(%.*\n|\s)*@relation\s": "ARFF. Save the table as CSV",
-}
-_SVMLIGHT_LINE = re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*([^\s:;\"]+[ \t]+)?((qid|\d+):[^\s:,;]*[ \t]*)+(#.*)?\r?$")
+
+@dataclass(frozen=True)
+class Expected:
+    """What a model knows of the data that it learnt from, and a few rows may not show."""
+
+    names: Sequence[str] = ()
+    target: str | None = None  # the column that may be absent
+    decimal_comma: bool = False
+    format: str | None = None
 
 
 class Source:
-    """Files and globs of one kind, whose columns are matched by name.
+    """Reads data without training on it. Several files are read as one, with their columns matched by name.
 
-    `expected` are the columns of the file that a model learnt from, and `target` is the one that may be absent.
-    `decimal_comma` says that it had one, which a file of a few rows may not show.
+    Parameters
+    ----------
+    data : file names, data frame, Arrow table, dict or list of dicts
+        A name may be a glob, a folder of Parquet files, a pipe, or "-" for standard input.
+    options : ReadOptions, optional
+        How to read it.
+    labels : file names, optional
+        The labels of .npy files.
+    expected : Expected, optional
+        Given by `Model.open`. A pipe is then read once, as its rows arrive, in place of being copied first.
+
+    Attributes
+    ----------
+    names : list of str
+        The columns.
+    notes : list of str
+        What was skipped, respelt or new in the rows read so far.
+
+    Examples
+    --------
+    >>> import neurons
+    >>> [batch.columns["age"].to_pylist() for batch in neurons.Source([{"age": 31}, {"age": 58}]).batches()]
+    [[31, 58]]
     """
 
     def __init__(
-        self,
-        paths: Paths,
-        options: ReadOptions | None = None,
-        labels: Paths = (),
-        expected: Sequence[str] = (),
-        target: str | None = None,
-        decimal_comma: bool = False,
+        self, data: Data, options: ReadOptions | None = None, labels: Paths = (), expected: Expected | None = None
     ) -> None:
-        options = _checked(options or ReadOptions())
-        data_paths, label_paths = expand(paths), expand(labels)
-        if not data_paths:
-            raise InputError("No file was given.")
-        if label_paths and len(label_paths) != len(data_paths):
-            raise InputError(f"There are {len(data_paths)} data files, but {len(label_paths)} files of labels.")
-        self.files: list[DataFile] = []
-        for at, path in enumerate(data_paths):
-            with _naming(path):
-                file = _open(path, options, label_paths[at] if label_paths else None, expected)
-            if not file.has_header and expected:
-                _name_by_position(file, expected, target)
-            self.files.append(file)
-            expected = expected or file.names
-            if file.kind != self.files[0].kind:
-                raise InputError(f"{path} and {data_paths[0]} are different kinds of file.")
-        self._expected = expected
-        self.decimal_comma = decimal_comma or any(file.decimal == "," for file in self.files)
-        for file in self.files:
-            if file.decimal is None and self.decimal_comma:
-                file.decimal = EITHER_MARK
-        self.kind, self.names = self.files[0].kind, self.files[0].names
-        self.title = str(data_paths[0]) + (f" and {len(data_paths) - 1:,} more" if len(data_paths) > 1 else "")
+        self.options = _checked(options or ReadOptions())
+        self.expected = expected or Expected()
+        self.readers: list[Reader] = []
+        self.paths: list[Path] = []
+        self.format: str | None = None
+        self.remarks: dict[Any, str] = {}  # by subject: the notes of later steps
+        self._pieces: dict[Reader, Iterator[Origin]] = {}  # what is still to come of each pipe
+        self._is_empty_list = isinstance(data, list | tuple) and not data  # which lacks no column
+        if _are_paths(data):
+            self._open_files(expand(data), expand(labels), streams=expected is not None)
+        elif labels:
+            raise InputError("Labels in a file of their own go with a .npy file. Give a table's labels as a column.")
+        else:
+            self.readers.append(open_in_memory(data, self.options))
+        self.decimal_comma = self.expected.decimal_comma or any(reader.decimal == "," for reader in self.readers)
+        for reader in self.readers:
+            if self.decimal_comma and not self.options.decimal and (reader.decimal is None or reader.is_typed):
+                reader.decimal = EITHER_MARK
+        first, more = self.readers[0], len(self.readers) - 1
+        self.kind, self.names = first.kind, first.names
+        self.title = f"{first.origin} and {more:,} more" if more else str(first.origin)
 
     @property
     def notes(self) -> list[str]:
-        return [note for file in self.files for note in file.notes]
+        return [*(note for reader in self.readers for note in reader.notes.values()), *self.remarks.values()]
+
+    @property
+    def is_in_memory(self) -> bool:
+        return not self.paths
 
     def column(self, name: str) -> str:
         """The column that a user means by `name`."""
-        return _find(self.files[0], [name])[0]
+        return _find(self.readers[0], [name])[0]
 
     def batches(self, names: Sequence[str] | None = None, *, every_row: bool = False) -> Iterator[Batch]:
-        """With `every_row`, rows of empty cells are kept, so that answers line up with the files."""
+        """Yields runs of rows, whose `columns` map each name to an Arrow array.
+
+        With `every_row`, rows of empty cells are kept, so that answers line up with the files.
+        """
         names = self.names if names is None else list(dict.fromkeys(names))
-        own_names = [_find(file, names) for file in self.files]  # before any work is done
-        for file, own in zip(self.files, own_names, strict=True):
-            for twin, name in file.repeats.items():
-                if name in own and twin not in self._expected:  # a repeat that training met too is matched by its order
-                    raise file.ambiguous(name)
-        for file, own in zip(self.files, own_names, strict=True):
-            start, file.keeps_empty_rows = 0, every_row
-            with _naming(file.path):
-                for columns, matrix in _read_ahead(file.read(own)):
-                    count = len(columns[0]) if matrix is None else matrix.shape[0]
-                    if count:
-                        yield Batch(
-                            file, np.arange(start, start + count), dict(zip(names, columns, strict=True)), matrix
-                        )
-                    start += count
+        if self._is_empty_list:
+            return
+        own_names = [_find(reader, names) for reader in self.readers]  # before any work is done
+        for reader, own in zip(self.readers, own_names, strict=True):
+            for twin, name in reader.repeats.items():
+                # A repeat that training met too is matched by its order.
+                if name in own and twin not in (self.expected.names or self.names):
+                    raise reader.ambiguous(name)
+        for first, own in zip(self.readers, own_names, strict=True):
+            first.keeps_empty_rows = every_row
+            with _naming(first.origin):
+                yield from self._batches_of(first, own, names)
+                for piece in self._pieces.get(first, ()):
+                    yield from self._batches_of(first.continued(piece), own, names)
+
+    def _batches_of(self, reader: Reader, own_names: Sequence[str], names: Sequence[str]) -> Iterator[Batch]:
+        start, runs = 0, reader.read(own_names)
+        for columns, matrix in runs if self.is_in_memory else _read_ahead(runs):
+            count = len(columns[0]) if matrix is None else matrix.shape[0]
+            if count:
+                yield Batch(reader, np.arange(start, start + count), dict(zip(names, columns, strict=True)), matrix)
+            start += count
+
+    def _open_files(self, paths: list[Path], label_paths: list[Path], streams: bool) -> None:
+        if not paths:
+            raise InputError("No file was given.")
+        if label_paths and len(label_paths) != len(paths):
+            raise InputError(f"There are {len(paths)} data files, but {len(label_paths)} files of labels.")
+        self.paths, names = paths, self.expected.names
+        for at, partition in enumerate(partitions(paths, names)):
+            with _naming(paths[at]):
+                format, origin, pieces = self._origin(paths[at], streams)
+                labels = _whole(label_paths[at]) if label_paths else None
+                reader = open_reader(format, origin, self.options, names, labels, partition)
+            if not reader.has_header and names:
+                _name_by_position(reader, names, self.expected.target)
+            self.readers.append(reader)
+            self._pieces[reader], self.format, names = pieces, self.format or format, names or reader.names
+            if reader.kind != self.readers[0].kind:
+                raise InputError(f"{paths[at]} and {paths[0]} are different kinds of file.")
+
+    def _origin(self, path: Path, streams: bool) -> tuple[str, Origin, Iterator[Origin]]:
+        """The format, the bytes that are there, and the pieces that are still to come."""
+        given, usual = self.options.format, self.expected.format
+        if not (streams and is_pipe(path)):
+            origin = _whole(path)
+            return given or find_format(origin, usual), origin, iter(())
+        pipe = Pipe(path)
+        start = pipe.start()
+        is_cut_at_line_feeds = not start.compression and "\n".encode(self.options.encoding) == b"\n"
+        if is_cut_at_line_feeds and (format := given or find_format(start, usual)) in BY_LINES:
+            pieces = pipe.pieces(rows_end if format == "csv" else lambda held: held.rfind(b"\n") + 1)
+            return format, next(pieces, start), pieces
+        origin = pipe.whole()
+        return given or find_format(origin, usual), origin, iter(())
+
+
+def _are_paths(data: Data) -> bool:
+    names = data if isinstance(data, list | tuple) and data else [data]
+    return isinstance(names[0], str | os.PathLike)
+
+
+def _whole(path: Path) -> Origin:
+    return Pipe(path).whole() if is_pipe(path) else Origin(str(path), path)
 
 
 def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
@@ -113,100 +182,52 @@ def _read_ahead(items: Iterator[Any]) -> Iterator[Any]:
             yield item
 
 
-def expand(paths: Paths) -> list[Path]:
-    """A name that exists is taken as it is, and any other as a glob."""
-    found: list[Path] = []
-    for pattern in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        matches = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True))
-        if not matches:
-            raise InputError(f"Standard input {_NO_PIPES}" if pattern == "-" else f"{pattern}: no such file.")
-        found += map(Path, matches)
-    seen = set()
-    for path in found:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name its files, as in '{path / '*.csv'}'.")
-        if not path.is_file():
-            raise InputError(f"{path} is a pipe or a device, which {_NO_PIPES}")
-        if path.resolve() in seen:
-            raise InputError(f"{path} is given twice.")  # its rows would be both trained on and held out
-        seen.add(path.resolve())
-    return found
-
-
 def _checked(options: ReadOptions) -> ReadOptions:
     separator = "\t" if options.separator in ("tab", "\\t") else options.separator
     if separator is not None and not (len(separator) == 1 and separator.isascii() and separator not in '"\r\n\0'):
         raise InputError(f"The separator must be one ASCII character or 'tab', not {quoted(separator)}.")
+    for name, choices in (("format", FORMATS), ("date_order", DATE_ORDERS), ("decimal", (".", ","))):
+        if getattr(options, name) not in (None, *choices):
+            raise InputError(f"{name} must be one of {listed(choices)}, not {getattr(options, name)!r}.")
     try:
         "".encode(options.encoding)
     except LookupError:
         raise InputError(f"{quoted(options.encoding)} is not a known encoding.") from None
-    return replace(options, separator=separator, encoding=codecs.lookup(options.encoding).name)
+    missing = [options.missing] if isinstance(options.missing, str) else options.missing
+    return replace(options, separator=separator, encoding=codecs.lookup(options.encoding).name, missing=missing)
 
 
-def _open(path: Path, options: ReadOptions, labels: Path | None, expected: Sequence[str]) -> DataFile:
-    format = options.format or _format(path)
-    if format == "npy":
-        return ArrayFile(path, options, labels)
-    if labels is not None:
-        raise InputError(f"--labels goes with a .npy file. {path} holds its own labels.")
-    if format == "parquet":
-        from .parquet import ParquetFile
-
-        return ParquetFile(path, options)
-    if format == "svmlight":
-        from .svmlight import SvmlightFile
-
-        return SvmlightFile(path, options)
-    return DelimitedFile(path, options, expected)
-
-
-def _format(path: Path) -> str:
-    with open_bytes(path) as stream:
-        start = stream.read(1 << 16)
-    if start.startswith(NPY_MAGIC):
-        return "npy"
-    if start.startswith(b"PAR1") and b"\0" in start:
-        return "parquet"
-    for pattern, problem in _FOREIGN.items():
-        if re.match(pattern, start.removeprefix(codecs.BOM_UTF8)):
-            raise InputError(f"{path} is {problem}.")
-    for suffix in path.suffixes[-2:]:
-        if suffix.lower() in _SUFFIXES:
-            return _SUFFIXES[suffix.lower()]
-    return "svmlight" if _SVMLIGHT_LINE.search(start.replace(b"\r", b"\n")) else "csv"
-
-
-def _name_by_position(file: DataFile, expected: Sequence[str], target: str | None) -> None:
+def _name_by_position(reader: Reader, expected: Sequence[str], target: str | None) -> None:
     """Without a header, columns can be matched only to those of another such file, by their order."""
     if list(expected) != positional_names(len(expected)):
         return
     features = [name for name in expected if name != target]
-    if len(file.names) == len(features):
-        file.names = features
-    elif len(file.names) != len(expected):
+    if len(reader.names) == len(features):
+        reader.names = features
+    elif len(reader.names) != len(expected):
         raise InputError(
-            f"{file.path} has no header and {len(file.names)} columns, where {len(expected)} are expected."
+            f"{reader.origin} has no header and {len(reader.names)} columns, where {len(expected)} are expected."
         )
 
 
-def _find(file: DataFile, names: Sequence[str]) -> list[str]:
-    found = match_names(names, file.names)
+def _find(reader: Reader, names: Sequence[str]) -> list[str]:
+    found = match_names(names, reader.names)
     if absent := [name for name in names if name not in found]:
-        if file.kind == "array" and not file.names:
-            raise InputError(f"{file.path} holds no labels and no named columns. Give its labels with --labels FILE.")
-        hint = suggestion(absent[0], set(file.names) - set(found.values()))
-        hint = (
-            hint or f" {'Its' if file.has_header else 'It has no header, so its'} columns are {listed(file.names, 20)}."
-        )
-        raise InputError(f"{file.path} has no column {listed(absent)}.{hint}")
+        if reader.kind == "array" and not reader.names:
+            raise InputError(
+                f"{reader.origin} holds no labels and no named columns. Give its labels with --labels FILE."
+            )
+        whose = "Its" if reader.has_header else "It has no header, so its"
+        hint = suggestion(absent[0], set(reader.names) - set(found.values()))
+        hint = hint or f" {whose} columns are {listed(reader.names, 20) or 'none'}."
+        raise InputError(f"{reader.origin} has no column {listed(absent)}.{hint}")
     return [found[name] for name in names]
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming(origin: object) -> Iterator[None]:
     """Arrow's errors, as for a cut-off file, don't say which file they are about."""
     try:
         yield
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        raise InputError(f"{origin} cannot be read: {getattr(error, 'strerror', None) or error}") from None

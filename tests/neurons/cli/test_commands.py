@@ -117,7 +117,7 @@ def test_unknown_labels_are_named(shell):
     shell.output("train", "iris.csv", "-o", "model")
     text = Path("iris.csv").read_text()
     Path("stops.csv").write_text(text.replace("setosa", "setosa."))
-    assert "'setosa.'" in shell.error("evaluate", "model", "stops.csv")
+    assert "read 'setosa.' as 'setosa'" in shell.output("evaluate", "model", "stops.csv")
     Path("rose.csv").write_text(text.replace("setosa", "rose", 2))
     report = shell.json("evaluate", "model", "rose.csv")
     assert (report["rows"], report["unknown_labels"]) == (150, {"rose": 2})

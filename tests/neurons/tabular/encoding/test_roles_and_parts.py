@@ -32,7 +32,7 @@ def test_identifiers_go_and_distinct_measurements_stay(look):
         "shop_id": SHUFFLED % 3,
     }
     assert list(look(columns).roles.dropped) == ["n", "customerId", "name", "blank"]
-    assert look(columns, keep=["n"], drop=["paid"]).roles.numbers == ["n", "rank", "shop_id"]
+    assert look(columns, keep=["n"], drop=["paid"]).roles.having("number") == ["n", "rank", "shop_id"]
 
 
 @pytest.mark.parametrize(
@@ -48,12 +48,12 @@ def test_identifiers_go_and_distinct_measurements_stay(look):
 def test_numbers_never_silently_become_categories(look, cells):
     with pytest.raises(InputError, match=r"line \d+: column 'x' holds numbers"):
         look({"x": cells})
-    assert look({"x": cells}, categorical=["x"]).roles.categories == ["x"]
+    assert look({"x": cells}, categorical=["x"]).roles.having("category") == ["x"]
 
 
 def test_a_word_can_be_declared_missing(look):
     data = look({"x": [*SHUFFLED[2:], "unknown", -999], "y": ["NA", "EU"] * 30}, missing=["unknown", "-999"])
-    assert np.isnan(next(iter(data.batches)).numbers("x")).sum() == 2
+    assert np.isnan(next(iter(data.batches)).columns["x"]).sum() == 2
     assert data.classes.labels == ["EU", "NA"]
 
 
@@ -74,7 +74,6 @@ def test_labels(look):
         "10",
     ]
     for labels, message in [
-        (["yes", "Yes", "no"] * 20, "both 'Yes' and 'yes'"),
         (["a"] * ROWS, "two classes"),
         (SHUFFLED / 7, "continuous"),
         (["(units)", *SHUFFLED[1:] % 2], "one row has"),
@@ -111,8 +110,9 @@ def test_features_are_learnt_from_the_given_rows_alone(look):
 def test_many_categories_are_sparse_and_capped(look, monkeypatch):
     monkeypatch.setattr(tally, "MAX_DISTINCT", 50)
     data = look({"c": [f"town {n}" for n in SHUFFLED] * 3})
-    X = learn_encoding(data, data.batches, None).transform(next(iter(data.batches)))
-    assert sparse.issparse(X) and X.shape == (180, 50) and "commonest" in data.roles.notes[0]
+    encoding = learn_encoding(data, data.batches, None)
+    X = encoding.transform(next(iter(data.batches)))
+    assert sparse.issparse(X) and X.shape == (180, 50) and "commonest" in encoding.parts[0].notes[0]
 
 
 def test_row_numbers_with_gaps_go_but_sorted_measurements_stay(look):

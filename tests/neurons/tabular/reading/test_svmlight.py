@@ -17,7 +17,7 @@ def read(path, text):
 def test_comments_qid_and_spacing(tmp_path):
     (batch,) = read(tmp_path / "data", "\ufeff# title\r\n+1 qid:3\t2:.5  0:-1e1 # 9:9\r\n\r\n-1\r2 1:3.")
     assert batch.matrix[:, :3].toarray().tolist() == [[-10, 0, 0.5], [0, 0, 0], [0, 3, 0]]
-    assert batch.numbers("label").tolist() == [1, -1, 2]
+    assert batch.columns["label"].to_pylist() == [1, -1, 2]
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])

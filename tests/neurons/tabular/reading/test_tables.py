@@ -1,13 +1,15 @@
 import gzip
 import lzma
-import os
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from neurons import InputError, ReadOptions, Source
-from neurons.tabular.reading.cells import parse_numbers, strings
+from neurons.tabular.reading import Expected
+from neurons.tabular.reading.cells import strings
+from neurons.tabular.values import Column, canonical
+from neurons.tabular.values.numbers import parse_numbers
 
 SIZES = [1.5, 2.25, np.nan, 1200.5] * 6
 TOWNS = ["Zürich", "서울", "Zürich", "Oslo"] * 6
@@ -24,8 +26,12 @@ def read(tmp_path):
     return read
 
 
+def numbers(batch, name):
+    return canonical(batch, Column(name, "number"))
+
+
 def words(batch, name):
-    column = batch.words(name)
+    column = canonical(batch, Column(name, "category"))
     return column.values.take(column.codes).to_pylist()
 
 
@@ -58,7 +64,7 @@ def test_same_cells_as_the_clean_file(read, name):
     (batch,) = read(VARIANTS[name])
     size, town, _ = batch.columns
     assert size == ("column1" if "no header" in name else "size")
-    np.testing.assert_array_equal(batch.numbers(size), SIZES)
+    np.testing.assert_array_equal(numbers(batch, size), SIZES)
     assert words(batch, town) == TOWNS
 
 
@@ -78,7 +84,7 @@ def test_other_encodings(read, encoding):
         (CLEAN + CLEAN, "line 26: the header is repeated"),
         (CLEAN + "Total,,a\n", "line 26: the last row is a total"),
         (CLEAN.replace("\n", ",\n").encode() + b"1,Oslo,a,\n" * 600 + b"1,Oslo,a,b\n", "line 626"),
-        ('{"size":1.5,"kind":"a"}\n' * 20, "is JSON"),
+        ('[{"size":1.5,"kind":"a"}]', "JSON in one piece"),
         ("<!DOCTYPE html>\n<html>", "a web page"),
         (lzma.compress(CLEAN.encode()), "an archive"),
         ("2019,2020,kind\n" + "1,5,a\n2,7,b\n" * 20, "--header"),
@@ -100,7 +106,7 @@ def test_quotation_marks_in_tab_separated_text_swallow_no_row(read):
 def test_a_fault_far_down_gets_its_line(read):
     (batch,) = read('x,y\n1,"two\nlines"\n\n' + "2,b\n" * 40_000 + "oops,a\n")
     with pytest.raises(InputError, match="line 40005: column 'x' holds numbers, but 'oops'"):
-        batch.numbers("x")
+        numbers(batch, "x")
 
 
 @pytest.mark.parametrize(
@@ -117,19 +123,19 @@ def test_parquet_and_globs(tmp_path):
     table[10:].iloc[:, ::-1].to_csv(tmp_path / "2.part", index=False)
     source = Source(tmp_path / "*.part")
     assert source.names == ["size", "town"]
-    np.testing.assert_array_equal(np.concatenate([batch.numbers("size") for batch in source.batches()]), SIZES)
+    np.testing.assert_array_equal(np.concatenate([numbers(batch, "size") for batch in source.batches()]), SIZES)
     assert [town for batch in source.batches() for town in words(batch, "town")] == TOWNS
 
 
 def test_one_expected_column_keeps_its_commas_and_its_missing_cells(tmp_path):
     (tmp_path / "one.csv").write_text('x\n1,5\n""\n2,5\n')
-    (batch,) = Source(tmp_path / "one.csv", expected=["x", "y"]).batches()
-    np.testing.assert_array_equal(batch.numbers("x"), [1.5, np.nan, 2.5])
+    (batch,) = Source(tmp_path / "one.csv", expected=Expected(["x", "y"])).batches()
+    np.testing.assert_array_equal(numbers(batch, "x"), [1.5, np.nan, 2.5])
 
 
 def test_rows_of_empty_cells_are_counted(read):
     (batch,) = read(CLEAN + ",,\n" * 2)
-    assert len(batch) == 24 and "2 rows of empty cells" in batch.file.notes[0]
+    assert len(batch) == 24 and "2 rows of empty cells" in batch.reader.notes["blanks"]
 
 
 @pytest.mark.parametrize(
@@ -139,22 +145,15 @@ def test_rows_of_empty_cells_are_counted(read):
 )
 def test_a_point_that_may_set_off_thousands_is_not_guessed(read, content):
     with pytest.raises(InputError, match=r"line \d+.*'1.500'.*--decimal"):
-        read(content)[0].numbers("x")
-    assert read(content, decimal=",")[0].numbers("x").max() == 1500
+        numbers(read(content)[0], "x")
+    assert numbers(read(content, decimal=",")[0], "x").max() == 1500
 
 
 def test_prices_prove_a_header(read):
     (batch,) = read('price,kind\n"-₹1,20,000",a\n₹950,b\n')
-    assert batch.numbers("price").tolist() == [-120_000, 950]
+    assert numbers(batch, "price").tolist() == [-120_000, 950]
 
 
 def test_a_named_parquet_index_is_not_the_last_column(tmp_path):
     pd.DataFrame({"x": [1, 2], "y": ["a", "b"], "key": ["k", "l"]}).set_index("key").to_parquet(tmp_path / "t")
     assert Source(tmp_path / "t").names == ["key", "x", "y"]
-
-
-def test_pipes_are_refused(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    for path in ("-", tmp_path / "pipe"):
-        with pytest.raises(InputError, match="Save the data to a file"):
-            Source(path)

@@ -56,7 +56,7 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
         (lambda data: data[:200], "damaged or cut off"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),
         (lambda data: data.replace(b"blue", b"glue"), "damaged"),
-        (lambda data: data.replace(b'version\\": 1', b'version\\": 2'), "newer"),
+        (lambda data: data.replace(b'version\\": 1', b'version\\": 3'), "newer"),
         (lambda _: safetensors.numpy.save({"weights": X}), "not a neurons model"),
         (lambda _: b"", "not a neurons model"),
     ],

@@ -8,7 +8,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import neurons
 from neurons.tabular import evaluation, spool
-from neurons.tabular.encoding import parts
+from neurons.tabular.encoding import parts, read_training_set
 from neurons.tabular.reading import svmlight
 
 
@@ -44,11 +44,9 @@ def test_rows_fitted_where_they_lie_give_the_optimum(tmp_path, monkeypatch, test
 @pytest.mark.parametrize(("last_value", "dtype"), [(999.999, np.float32), (1_700_000_001, np.float64)])
 def test_float32_is_used_only_if_it_keeps_every_digit(tmp_path, last_value, dtype):
     X, _ = write(tmp_path / "data", last_value)
-    stack = spool.BatchSpool()
-    for batch in neurons.Source(tmp_path / "data").batches():
-        stack.append(batch)
+    stack = read_training_set(neurons.Source(tmp_path / "data"), neurons.Choices()).batches
     assert stack.matrix.dtype == dtype
-    np.testing.assert_allclose(stack.matrix.data, X[X != 0], rtol=1e-7)
+    np.testing.assert_array_equal(stack.matrix.data, X[X != 0].astype(dtype))
     assert next(iter(stack)).matrix.shape[0] < 600 and stack.matrix[599, 2] == dtype(last_value)
 
 

@@ -7,6 +7,7 @@ import pytest
 from sklearn import metrics
 
 import neurons
+from neurons.estimators import holdout
 from neurons.tabular import split, spool
 
 
@@ -50,7 +51,7 @@ def test_the_refit_is_the_fit_on_all_rows(table, tmp_path):
 
 @pytest.mark.parametrize("block", [7, 1000])
 def test_the_split_is_stratified_and_keeps_a_lone_row(monkeypatch, block):
-    monkeypatch.setattr(split, "BLOCK_ROWS", block)
+    monkeypatch.setattr(holdout, "_BLOCK_ROWS", block)
     y = np.repeat(np.arange(3, dtype=np.int16), [79, 20, 1])
     assert np.bincount(y[split.hold_out(y, 3, 0.2, 0)], minlength=3).tolist() == [16, 4, 0]
     assert np.bincount(y[~split.hold_out(y, 3, 0.999, 0)]).tolist() == [1, 1, 1]

@@ -1,0 +1,140 @@
+"""A few records, encoded in plain Python: each call into Arrow costs as much as a whole record does here.
+
+This is a shortcut, not a second meaning. It takes only a float that is plainly a number, and a text that is exactly a
+level. Any other cell goes through `canonical` once, and its answer is remembered.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from math import isfinite, nan
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ...errors import InputError
+from ...fastcore import csr_around
+from ..reading import Batch, Source
+from ..values import Column, canonical
+from ..values.numbers import missing_markers
+from .encoding import Encoding
+from .parts import Categories, Numbers
+
+type Record = dict[str, Any]
+type Entries = Callable[[Record, list[int], list[float]], None]  # appends a record's non-zero features
+
+_REMEMBERED = 4096  # cells of each column
+_is_plain_number = re.compile(r"-?[0-9]{1,15}(\.[0-9]{1,2}|\.[0-9]{4,30})?").fullmatch  # 1.500 may be in doubt
+
+
+class RecordEncoder:
+    def __init__(self, encoding: Encoding, missing: Sequence[str], open: Callable[[Any], Source]) -> None:
+        self._encoding, self._open, self._width = encoding, open, encoding.width
+        self._markers = frozenset(missing_markers(missing))
+        self._steps: list[Entries] = []
+        columns, start = {column.name: column for column in encoding.schema}, 0
+        for part in encoding.parts:
+            if isinstance(part, Numbers):
+                self._steps.append(self._numbers(part, columns, start))
+            elif isinstance(part, Categories):
+                self._steps.append(self._categories(part, start))
+            else:
+                self._steps.append(partial(self._through_arrow, part, start))
+            start += part.width
+
+    def encode(self, records: Sequence[Record]) -> Any:
+        """X, just as `Encoding.transform` gives it; None if the records need that to mend them or name their fault."""
+        indices: list[int] = []
+        values: list[float] = []
+        ends = [0]
+        try:
+            for record in records:
+                for step in self._steps:
+                    step(record, indices, values)
+                ends.append(len(indices))
+        except KeyError, TypeError, OverflowError, InputError:
+            return None
+        if self._encoding.is_sparse:
+            return csr_around(np.array(values), np.array(indices, np.int32), np.array(ends, np.int32), self._width)
+        X = np.zeros((len(records), self._width))
+        for row in range(len(records)):
+            X[row].put(indices[ends[row] : ends[row + 1]], values[ends[row] : ends[row + 1]])
+        return X
+
+    def _numbers(self, part: Numbers, columns: dict[str, Column], start: int) -> Entries:
+        flags = {at: start + len(part.columns) + rank for rank, at in enumerate(part.flagged.tolist())}
+        markers, standardise = self._markers, part.standardise
+        plan = [
+            (name, start + at, mean, scale, flags.get(at), _is_bare(columns[name]), self._remembered(columns[name]))
+            for at, (name, mean, scale) in enumerate(
+                zip(part.columns, part.mean.tolist(), part.scale.tolist(), strict=True)
+            )
+        ]
+
+        def add(record: Record, indices: list[int], values: list[float]) -> None:
+            raised = []
+            for name, position, mean, scale, flag, is_bare, look_up in plan:
+                cell = record[name]
+                if cell is None or (isinstance(cell, float) and cell != cell):
+                    value = nan
+                elif is_bare and (type(cell) in _NUMBERS or (type(cell) is str and _is_plain_number(cell))):
+                    if (value := float(cell)) in markers or not isfinite(value):
+                        value = look_up(cell)
+                else:
+                    value = look_up(cell)
+                if value != value:
+                    value = mean
+                    if flag is not None:
+                        raised.append(flag)
+                if value := (value - mean) / scale if standardise else value:
+                    indices.append(position)
+                    values.append(value)
+            indices += raised
+            values += [1.0] * len(raised)
+
+        return add
+
+    def _remembered(self, column: Column) -> Callable[[Any], float]:
+        @lru_cache(_REMEMBERED, typed=True)
+        def look_up(cell: Any) -> float:
+            return np.asarray(canonical(self._batch(column.name, cell), column)).item()
+
+        return look_up
+
+    def _categories(self, part: Categories, start: int) -> Entries:
+        name, known = part.column, {level: start + at for at, level in enumerate(part.levels)}
+
+        @lru_cache(_REMEMBERED, typed=True)
+        def look_up(cell: Any) -> int | None:
+            found = part.transform(self._canonical(name, cell)).indices
+            return start + int(found[0]) if len(found) else None
+
+        def add(record: Record, indices: list[int], values: list[float]) -> None:
+            cell = record[name]
+            if (position := known.get(cell)) is None:
+                position = look_up(None if isinstance(cell, float) and cell != cell else cell)
+            if position is not None:
+                indices.append(position)
+                values.append(1.0)
+
+        return add
+
+    def _through_arrow(self, part: Any, start: int, record: Record, indices: list[int], values: list[float]) -> None:
+        row = csr_array(part.transform(self._canonical(part.column, record[part.column])))
+        indices += (start + row.indices).tolist()
+        values += row.data.tolist()
+
+    def _batch(self, name: str, cell: Any) -> Batch:
+        (batch,) = self._open([{name: cell}]).batches()
+        return batch
+
+    def _canonical(self, name: str, cell: Any) -> Batch:
+        return self._encoding.canonical(self._batch(name, cell))
+
+
+_NUMBERS = frozenset({int, float, np.int64, np.int32, np.float64, np.float32})
+
+
+def _is_bare(column: Column) -> bool:
+    return column.role in ("number", "boolean") and column.unit != "%"

@@ -1,0 +1,139 @@
+"""From a training set to a fitted model: learn the encoding, encode, fit."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import get_tags
+
+from .._validation import require_within_limits
+from ..errors import InputError, counted, listed, quoted
+from ..estimators.neuron import Neuron
+from ..estimators.settings import is_exact
+from .encoding import Classes, Encoding, TrainingSet, learn_encoding
+from .encoding.parts import Indexed
+from .model import Model
+from .reading import Batch
+from .reading.batch import LABEL
+from .reading.cells import strings
+from .spool import LARGE_ENTRIES, ArraySpool, MatrixSpool
+from .values.words import to_words
+
+FOLDS = 5  # scikit-learn's default
+
+
+def rows_of(data: TrainingSet, held: np.ndarray | None, are_held: bool = False) -> Iterator[tuple[Batch, np.ndarray]]:
+    end = 0
+    for batch in data.batches:
+        start, end = end, end + len(batch)
+        mask = np.ones(len(batch), bool) if held is None else held[start:end] == are_held
+        if mask.any():
+            yield batch.take(mask), data.y[start:end][mask]
+
+
+@dataclass
+class Fitter:
+    """The steps that the first fit and the refit share."""
+
+    data: TrainingSet
+    estimator: Any
+    scale: bool | None
+    references: bool = False
+    threshold: float | None = None
+    seed: int = 0
+    progress: Callable[[str], None] = lambda _: None
+
+    def __post_init__(self) -> None:
+        if self.data.classes.is_multilabel and not get_tags(self.estimator).classifier_tags.multi_label:
+            raise InputError(
+                f"Some rows have several labels or none, which {type(self.estimator).__name__} cannot learn. "
+                "LogisticRegression (--model logistic, with no search) can."
+            )
+
+    def notes(self, model: Model) -> list[str]:
+        data, of_parts = self.data, [note for part in model.encoding.parts for note in getattr(part, "notes", ())]
+        return data.source.notes + data.classes.notes + data.roles.notes + of_parts
+
+    def prepare(self, held: np.ndarray | None) -> Model:
+        """A model with the encoding learnt from the rows that are not held out, and no weights yet."""
+        self.progress("Encoding")
+        data, labels = self.data, self.data.classes.labels
+        encoding = learn_encoding(data, (batch for batch, _ in rows_of(data, held)), self.scale, self.references)
+        counts_on_columns = self.references or getattr(self.estimator, "penalty_factor", None) is not None
+        if type(part := encoding.parts[0]) is Indexed and not counts_on_columns:
+            part.fill_gaps()
+        require_within_limits(encoding.width, len(labels))
+        source, estimator = data.source, clone(self.estimator)
+        estimator.multilabel_ = data.classes.is_multilabel
+        return Model(
+            estimator, encoding, labels, data.choices.target or LABEL, source.names, list(source.readers[0].missing),
+            self.threshold, source.decimal_comma, source.format,
+        )  # fmt: skip
+
+    def encode(
+        self, encoding: Encoding, batches: Iterable[tuple[Batch, np.ndarray]], are_own: bool = True
+    ) -> tuple[Any, np.ndarray]:
+        """X and y. Only the training set's own rows are known to have few digits."""
+        dtype: Any = np.float64
+        if encoding.kind == "svmlight" and not self.scale:
+            dtype = self.data.batches.matrix.dtype if are_own else np.float64
+        elif self.scale is not False and sum(part.entries for part in encoding.parts) > LARGE_ENTRIES:
+            dtype = np.float32
+        in_memory, like = self.data.source.is_in_memory, self.data.y
+        X, y = MatrixSpool(encoding.width, dtype, encoding.is_sparse, in_memory), ArraySpool(like.dtype, in_memory)
+        for batch, classes in batches:
+            X.append(encoding.transform(batch, dtype))
+            y.append(classes)
+        return X.matrix(), y.array().reshape(-1, *like.shape[1:])
+
+    def encode_all(self, encoding: Encoding) -> tuple[Any, np.ndarray]:
+        """The last use of the parsed rows, so those of svmlight files can become X with no copy."""
+        part = encoding.parts[0]
+        if type(part) is Indexed and encoding.is_sparse and not part.rescale:
+            return part.transform_in_place(self.data.batches.matrix), self.data.y
+        return self.encode(encoding, rows_of(self.data, None))
+
+    def fit(self, model: Model, X: Any, y: np.ndarray, start: Model | None = None, **validation: Any) -> float:
+        """Fits on class positions, which is quicker than on text, and returns the seconds that it took."""
+        self.progress(f"Fitting on {counted(len(y), 'row')}")
+        estimator = model.estimator
+        if hasattr(estimator, "random_state") and estimator.random_state is None:
+            estimator.set_params(random_state=self.seed)
+        settings = estimator.get_params()
+        if isinstance(estimator.class_weight, dict):
+            estimator.class_weight = _by_position(estimator.class_weight, self.data.classes)
+        if start is not None and _can_start_from(start, model):
+            vars(estimator).update(coef_=start.estimator.coef_, intercept_=start.estimator.intercept_, warm_start=True)
+        if (
+            settings.get("cv", ()) is None
+            and y.ndim == 1
+            and len(y) < FOLDS * len(model.classes)
+            and np.bincount(y).max() < FOLDS
+        ):
+            raise InputError(f"There are too few rows to choose C by {FOLDS}-fold cross-validation. Give C a value.")
+        began = time.perf_counter()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")  # the search copes with rare classes
+            estimator.fit(X, y, **validation)
+        seconds = time.perf_counter() - began
+        estimator.set_params(**settings)
+        estimator.classes_, estimator.coef_ = np.array(model.classes), estimator.coef_.astype(np.float64)
+        return seconds
+
+
+def _can_start_from(start: Model, model: Model) -> bool:
+    """Only an exact solver ends in the same place from any start."""
+    estimator = model.estimator
+    return isinstance(estimator, Neuron) and is_exact(estimator) and start.encoding.width == model.encoding.width
+
+
+def _by_position(weights: dict[Any, float], classes: Classes) -> dict[int, float]:
+    positions = classes.positions(to_words(strings(map(str, weights)), ())).tolist()
+    for label, position in zip(weights, positions, strict=True):
+        if position < 0:
+            raise InputError(f"class_weight names {quoted(str(label))}, but the classes are {listed(classes.labels)}.")
+    return dict(zip(positions, weights.values(), strict=True))
