@@ -32,6 +32,7 @@ lint: .venv/installed .venv/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	.ci/lint-imports
 
 clean:
 	rm -rf .venv build dist *.egg-info fastcore/*.so fastcore/*/*.so

@@ -6,12 +6,12 @@ if __name__ == "fastcore":
 from .columns import Moments
 from .dataset import Dataset, NotFiniteError, csr_around, rank_table, sum_by_class
 from .exact.coarse import coarse_problem, coarse_stride, thinned
-from .exact.degeneracy import CollinearError, DegenerateError, SeparableError
-from .exact.information import maximum_likelihood
 from .exact.path import Path
 from .exact.problem import Problem, Solution, Stop
 from .exact.solve import solve, solve_sums
 from .exact.sums import Evaluation, Frame, LocalSums, Request
+from .loops.cholesky import assemble_softmax
+from .loops.curvature import Form
 from .loops.prediction import Answer
 from .loops.selection import look_up_indices, mark_indices
 from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss

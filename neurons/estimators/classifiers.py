@@ -2,44 +2,20 @@
 
 import math
 from functools import partialmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from ..fastcore import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
 from .docstrings import with_shared_text
-from .linear_model import ProbabilisticModel
+from .likelihood_neuron import LikelihoodNeuron
 from .neuron import Neuron
-
-if TYPE_CHECKING:
-    from ..inference import Summary
 
 
 def _one_against_rest(classes: int) -> int:
     return 1 if classes == 2 else classes
 
 
-class _LikelihoodNeuron(ProbabilisticModel, Neuron):
-    def summary(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        robust: bool = False,
-        confidence: float = 0.95,
-        feature_names: Any = None,
-    ) -> Summary:
-        """Estimates, standard errors, p values and confidence intervals, from the rows that the model was fitted on.
-
-        It polishes a copy of the weights to full precision. `sample_weight` counts each row's repeats, and `robust`
-        gives sandwich (HC0) errors. Where the figures would be invalid, it raises a ValueError that says why.
-        """
-        from ..inference import summarise
-
-        return summarise(self, X, y, sample_weight, robust, confidence, feature_names)
-
-
 @with_shared_text
-class LogisticRegression(_LikelihoodNeuron):
+class LogisticRegression(LikelihoodNeuron):
     """Logistic regression: one sigmoid output for two classes, and softmax for more.
 
     It minimises Σ sample_weight · log loss + alpha · (l1_ratio · |W|₁ + (1 − l1_ratio) · |W|² / 2), by default to
@@ -73,7 +49,7 @@ class LogisticRegression(_LikelihoodNeuron):
 
 
 @with_shared_text
-class SoftmaxRegression(_LikelihoodNeuron):
+class SoftmaxRegression(LikelihoodNeuron):
     """Softmax regression, with a row of weights for every class, even of two.
 
     It minimises Σ sample_weight · cross-entropy + alpha · (l1_ratio · |W|₁ + (1 − l1_ratio) · |W|² / 2), by default to

@@ -15,7 +15,8 @@ def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int)
     distance = f"up to about {solution.gap:.2g} of its value" if solution.gap < 1 else "far"
     messages = {
         Stop.SEPARABLE: "The classes are separable, so with no penalty there is no optimum: the weights could grow for "
-        "ever. They classify every training row rightly, but their size is arbitrary. Give a finite C.",
+        "ever. They classify every training row rightly, but their size is arbitrary. Give a finite C, or for "
+        "finite unpenalised estimates use summary(firth=True).",
         Stop.ITERATIONS: f"The fit did not converge in max_iter={problem.max_iterations} iterations: the objective may "
         f"be {distance} above its optimum. Raise max_iter, or lower C.",
         Stop.STALLED: f"The fit did not converge, as rounding error hides further progress: the objective may be "
