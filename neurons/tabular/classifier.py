@@ -18,8 +18,9 @@ from .encoding import Choices, Classes, read_training_set
 from .fitting import Fitter
 from .model import rowwise
 from .reading import ReadOptions, Source
-from .reading.memory import to_arrow
+from .reading.memory import in_one_piece, to_arrow
 from .reading.names import positional_names
+from .values.words import plain
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
@@ -168,11 +169,11 @@ def _as_table(X: Any, names: Sequence[str] = ()) -> Any:
 def _classes_and_y(y: Any) -> tuple[np.ndarray, np.ndarray]:
     if np.ndim(y) == 2 and type_of_target(y) == "multilabel-indicator":
         return np.arange(np.shape(y)[1]), np.asarray(y, np.int8)
-    y = column_or_1d(y, warn=True)
-    encoded = pa.array(y, from_pandas=True).dictionary_encode()  # NumPy would sort all the labels
+    y = y.array if hasattr(y, "iloc") and y.ndim == 1 else column_or_1d(y, warn=True)
+    encoded = plain(in_one_piece(pa.array(y, from_pandas=True))).dictionary_encode()  # NumPy would sort all labels
     if encoded.null_count:
         raise ValueError(f"y has no label in row {encoded.is_null().index(True)}, counting from 0.")
-    labels, ranks = np.unique(np.array(encoded.dictionary.to_pylist(), y.dtype), return_inverse=True)
+    labels, ranks = np.unique(np.array(encoded.dictionary.to_pylist(), np.asarray(y[:1]).dtype), return_inverse=True)
     check_classification_targets(np.tile(labels, 4))
     if not 2 <= len(labels) <= MAX_CLASSES:
         raise ValueError(f"y must have from 2 to {MAX_CLASSES:,} classes, but has {len(labels):,}.")

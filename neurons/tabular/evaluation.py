@@ -294,7 +294,8 @@ def labelled_batches(model: Model, source: Source, evaluation: Evaluation) -> It
             source.remarks.setdefault("labels", respelt_note(f"the target {quoted(model.target)}", spellings))
         if is_usable.any():
             known_rows += int(is_usable.sum())
-            yield novelty.checked(batch.take(is_usable)), classes.targets(labels)[is_usable]
+            novelty.watch(values := model.encoding.canonical(batch.take(is_usable)))
+            yield values, classes.targets(labels)[is_usable]
     evaluation.notes += source.notes  # complete only now
     if evaluation.unknown_rows > known_rows or len(unknown) > MAX_CLASSES:
         raise InputError(

@@ -85,8 +85,8 @@ class Fitter:
             dtype = np.float32
         in_memory, like = self.data.source.is_in_memory, self.data.y
         X, y = MatrixSpool(encoding.width, dtype, encoding.is_sparse, in_memory), ArraySpool(like.dtype, in_memory)
-        for batch, classes in batches:
-            X.append(encoding.transform(batch, dtype))
+        for rows, classes in self.data.source.map(lambda pair: (encoding.transform(pair[0], dtype), pair[1]), batches):
+            X.append(rows)
             y.append(classes)
         return X.matrix(), y.array().reshape(-1, *like.shape[1:])
 

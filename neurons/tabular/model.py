@@ -16,6 +16,7 @@ from .encoding.records import RecordEncoder
 from .reading import Batch, Data, Expected, Paths, ReadOptions, Source
 from .reading.batch import LABEL
 from .reading.cells import MISSING
+from .reading.memory import as_records
 from .reading.names import positional_names
 from .values import Column
 
@@ -205,9 +206,8 @@ class Model:
         >>> [X.shape for X in neurons.train("data/iris.csv").model.encode("data/iris.csv")]
         [(150, 4)]
         """
-        records = [data] if type(data) is dict else data
-        are_few = options is None and type(records) is list and 0 < len(records) <= _FEW_RECORDS
-        if are_few and self.encoding.kind == "table" and (X := self._record_encoder.encode(records)) is not None:
+        records = as_records(data, _FEW_RECORDS) if options is None and self.encoding.kind == "table" else None
+        if records and (X := self._record_encoder.encode(records)) is not None:
             return iter([X])
         return (X for _, X in self.encoded(self.open(data, options)))
 
@@ -260,9 +260,15 @@ class Model:
 
     def encoded(self, source: Source, extra: Sequence[str] = ()) -> Iterator[tuple[Batch, Any]]:
         """Each batch as it was read, with its X."""
+
+        def encode(batch: Batch) -> tuple[Batch, Batch, Any]:
+            values = self.encoding.canonical(batch)
+            return batch, values, self.encoding.transform(values)
+
         novelty = Novelty(self.encoding, source)
-        for batch in self.batches(source, extra):
-            yield batch, self.encoding.transform(novelty.checked(batch))
+        for batch, values, X in source.map(encode, self.batches(source, extra)):
+            novelty.watch(values)
+            yield batch, X
 
     def decide(self, X: Any, scores: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray | None]:
         """Each encoded row's class as a position, or ABSTAIN, and its probabilities if the estimator has any.

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from ...errors import InputError
 from ..reading import Batch
 from ..reading.names import positional_names
 from ..values import Column, canonical
+from .blocks import dense_matrix, sparse_matrix
 from .cycles import Cycles
 from .parts import Categories, Indexed, Numbers, Part, Text
 from .training_set import TrainingSet
@@ -66,34 +66,13 @@ class Encoding:
 
     def transform(self, batch: Batch, dtype: DTypeLike = np.float64) -> Any:
         batch = self.canonical(batch)
-        blocks: list[Any] = [part.transform(batch) for part in self.parts]
-        if self.is_sparse:
-            blocks = [
-                (block if sparse.issparse(block) else _as_csr(block)).astype(dtype, copy=False) for block in blocks
-            ]
-            return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
-        X, start = np.zeros((len(batch), self.width), dtype), 0
-        for block in blocks:
-            if sparse.issparse(block):
-                row_starts = np.arange(start, start + X.size, self.width)
-                X.ravel()[row_starts.repeat(np.diff(block.indptr)) + block.indices] = block.data
-            else:
-                X[:, start : start + block.shape[1]] = block
-            start += block.shape[1]
-        return X
+        return (sparse_matrix if self.is_sparse else dense_matrix)(
+            [part.transform(batch) for part in self.parts], dtype
+        )
 
 
 def columns_of(part: Part) -> list[str]:
     return part.columns if isinstance(part, Numbers) else [vars(part)["column"]]
-
-
-def _as_csr(block: np.ndarray) -> sparse.csr_array:
-    """Several times faster than SciPy's conversion, for a block that is mostly full."""
-    rows, width = block.shape
-    indices, indptr = np.tile(np.arange(width, dtype=np.int32), rows), np.arange(rows + 1, dtype=np.int32) * width
-    matrix = sparse.csr_array((block.flatten(), indices, indptr), shape=block.shape)
-    matrix.eliminate_zeros()
-    return matrix
 
 
 def learn_encoding(

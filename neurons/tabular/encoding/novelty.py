@@ -20,19 +20,17 @@ class Novelty:
     """Watches one source. It leaves notes there on the values that were new or spelt another way."""
 
     def __init__(self, encoding: Encoding, source: Source) -> None:
-        self._encoding, self._source = encoding, source
+        self._source = source
         self._parts = [part for part in encoding.parts if isinstance(part, Categories)]
         self._new: Counter[str] = Counter()  # by column
         self._in_file: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(2))  # new and filled cells
 
-    def checked(self, batch: Batch) -> Batch:
-        """The batch's canonical values."""
-        batch = self._encoding.canonical(batch)
+    def watch(self, batch: Batch) -> None:
+        """Takes canonical values."""
         for part in self._parts:
-            self._watch(part, batch.columns[part.column], batch)
-        return batch
+            self._watch_column(part, batch.columns[part.column], batch)
 
-    def _watch(self, part: Categories, words: Words, batch: Batch) -> None:
+    def _watch_column(self, part: Categories, words: Words, batch: Batch) -> None:
         name, counts, remarks = part.column, words.counts(), self._source.remarks
         if ("respelt", name) not in remarks and (spellings := part.vocabulary.respelt(words.values, counts)):
             remarks["respelt", name] = respelt_note(f"column {quoted(name)}", spellings)

@@ -20,6 +20,7 @@ from ..reading.batch import MAX_INDEX
 from ..reading.cells import flags, normalized
 from ..values import Vocabulary
 from ..values.spellings import code, look_alikes, merge_spellings, respelt_note
+from .blocks import OneHot
 from .cycles import Cycles
 from .tally import MAX_DISTINCT, Tally
 
@@ -104,7 +105,7 @@ class Numbers:
         if self.standardise:
             values -= self.mean
             values /= self.scale
-        return np.hstack([values, absent[:, self.flagged]]) if len(self.flagged) else values
+        return np.concatenate([values.T, absent.T[self.flagged]]).T if len(self.flagged) else values
 
     def _values(self, batch: Batch) -> np.ndarray:
         if batch.matrix is None:
@@ -171,14 +172,11 @@ class Categories:
             self.levels.remove(self.reference)
         self._tally = Tally()
 
-    def transform(self, batch: Batch) -> csr_array:
+    def transform(self, batch: Batch) -> OneHot:
         words = batch.columns[self.column]
         found = self.vocabulary.positions(words.values)
         found = np.where(found == len(self.levels), -1, found)  # the reference
-        positions = words.spread(found, len(self.levels) if self.flagged else -1)
-        indptr = np.zeros(len(batch) + 1, np.int32)
-        np.cumsum(positions >= 0, out=indptr[1:])
-        return csr_array((np.ones(indptr[-1]), positions[positions >= 0], indptr), shape=(len(batch), self.width))
+        return OneHot(words.spread(found, len(self.levels) if self.flagged else -1), (len(batch), self.width))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -105,7 +105,7 @@ def _numbers_or_words(batch: Batch, name: str) -> np.ndarray | Words:
         return values
     words = read_words(batch, name)
     for texts in (words.values[:32], words.values):  # most columns of words show it at once
-        numbers = parse_numbers(texts, reader.decimal)
+        numbers = parse_numbers(texts, reader.decimal, reader.missing)
         if np.isinf(numbers).any() or has_percent_sign(texts).true_count or _has_padding(texts):
             return words
     return words if np.isnan(numbers).all() else words.spread(numbers, np.nan)

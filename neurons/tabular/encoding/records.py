@@ -11,13 +11,13 @@ from math import isfinite, nan
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ...errors import InputError
 from ...fastcore import csr_around
 from ..reading import Batch, Source
 from ..values import Column, canonical
 from ..values.numbers import missing_markers
+from .blocks import sparse_matrix
 from .encoding import Encoding
 from .parts import Categories, Numbers
 
@@ -107,8 +107,8 @@ class RecordEncoder:
 
         @lru_cache(_REMEMBERED, typed=True)
         def look_up(cell: Any) -> int | None:
-            found = part.transform(self._canonical(name, cell)).indices
-            return start + int(found[0]) if len(found) else None
+            position = part.transform(self._canonical(name, cell)).positions.item()
+            return None if position < 0 else start + position
 
         def add(record: Record, indices: list[int], values: list[float]) -> None:
             cell = record[name]
@@ -121,7 +121,7 @@ class RecordEncoder:
         return add
 
     def _through_arrow(self, part: Any, start: int, record: Record, indices: list[int], values: list[float]) -> None:
-        row = csr_array(part.transform(self._canonical(part.column, record[part.column])))
+        row = sparse_matrix([part.transform(self._canonical(part.column, record[part.column]))], np.float64)
         indices += (start + row.indices).tolist()
         values += row.data.tolist()
 

@@ -18,6 +18,7 @@ from .roles import Choices, Roles, assign_roles
 from .tally import Tally
 
 MAX_LABEL_CELLS = 1_000_000_000  # rows × labels of a multilabel target
+_ROWS_FOR_THREADS = 20_000
 _ADVICE = " Mend the cell, or pass --missing WORD, --categorical COLUMN or --drop COLUMN."
 
 
@@ -98,7 +99,8 @@ class _Pass:
     def _keep(self, batch: Batch) -> None:
         types = [batch.columns[profile.name].type for profile in self.profiles] if batch.reader.is_typed else []
         has_numbers = any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
-        columns = {profile.name: profile.add(batch, has_numbers) for profile in self.profiles}
+        each = self.source.map if len(batch) >= _ROWS_FOR_THREADS else map
+        columns = dict(each(lambda profile: (profile.name, profile.add(batch, has_numbers)), self.profiles))
         columns |= {name: read_words(batch, name) for name in self.choices.text}
         self.batches.append(replace(batch, columns=batch.columns | columns))
         self.rows += len(batch)

@@ -14,6 +14,7 @@ from .names import renamed_repeats, unique_names
 from .origin import Origin
 
 _UNCONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_FRAMES = ("pandas", "polars")
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -99,6 +100,22 @@ def open_in_memory(data: Any, options: ReadOptions) -> MemoryReader:
     raise TypeError(
         f"Data must be file names, a data frame, an Arrow table, a dict or a list of dicts, not {type(data).__name__}."
     )
+
+
+def as_records(data: Any, most: int) -> list[Any] | None:
+    """Records or a frame as dicts, if they have no more than `most` rows."""
+    if type(data) is dict:
+        return [data]
+    if type(data) is list:
+        return data if len(data) <= most and all(type(record) is dict for record in data) else None
+    if type(data).__name__ != "DataFrame" or (library := type(data).__module__.partition(".")[0]) not in _FRAMES:
+        return None
+    if len(data) > most:
+        return None
+    if library == "polars":
+        return data.to_dicts()
+    names = data.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in data.to_numpy(object)] if data.columns.is_unique else None
 
 
 def to_arrow(cells: Sequence[Any]) -> pa.Array:

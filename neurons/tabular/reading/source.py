@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...errors import InputError, listed, quoted, suggestion
+from .ahead import map_ahead
 from .batch import Batch, Reader, ReadOptions
 from .cells import DATE_ORDERS, EITHER_MARK
 from .delimited import rows_end
@@ -121,6 +122,10 @@ class Source:
                 yield from self._batches_of(first, own, names)
                 for piece in self._pieces.get(first, ()):
                     yield from self._batches_of(first.continued(piece), own, names)
+
+    def map[Result](self, function: Callable[[Any], Result], batches: Iterable[Any]) -> Iterator[Result]:
+        """`map`, on several threads for data in memory. A file's parser has the threads, and a pipe must not wait."""
+        return map_ahead(function, batches) if self.is_in_memory else map(function, batches)
 
     def _batches_of(self, reader: Reader, own_names: Sequence[str], names: Sequence[str]) -> Iterator[Batch]:
         start, runs = 0, reader.read(own_names)

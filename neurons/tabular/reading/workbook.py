@@ -17,7 +17,7 @@ from .origin import Origin
 
 def open_workbook(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> DelimitedReader:
     try:
-        with origin.open_bytes() as stream, CalamineWorkbook.from_filelike(io.BytesIO(stream.read())) as book:
+        with CalamineWorkbook.from_filelike(io.BytesIO(origin.open_bytes().read()), load_merged_cells=False) as book:
             sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
             names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             if options.sheet not in (None, *(sheet.name for sheet in sheets)):

@@ -82,7 +82,7 @@ def _parse(words: Words, column: Column, batch: Batch) -> np.ndarray:
             return times.parse_dates(words.values, _date_order(words, column, batch))
         case "time" | "duration":
             return times.parse_durations(words.values)
-    numbers = parse_numbers(words.values, batch.reader.decimal)
+    numbers = parse_numbers(words.values, batch.reader.decimal, batch.reader.missing)
     return (
         np.fmin(parse_booleans(words.values), numbers, where=np.isinf(numbers), out=numbers)
         if column.role == "boolean"

@@ -56,7 +56,7 @@ def parse_booleans(values: pa.Array) -> np.ndarray:
     return np.array([*ANSWERS.values(), np.inf])[found]
 
 
-def parse_numbers(values: pa.Array, decimal: str | None) -> np.ndarray:
+def parse_numbers(values: pa.Array, decimal: str | None, missing: Sequence[str] = ()) -> np.ndarray:
     """Numbers as people write them: NaN for no value, and infinity for a cell that is no finite number.
 
     Where the decimal mark is unknown, 1,5 and 1.5 are both read, and 1,500 is not. With EITHER_MARK, nor is 1.500.
@@ -73,4 +73,5 @@ def parse_numbers(values: pa.Array, decimal: str | None) -> np.ndarray:
         bare = pc.replace_substring_regex(values.filter(fitting), f"[^-+0-9eE{mark}]", "")
         numbers[fitting] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
     numbers[percent] /= 100
+    numbers[np.isin(numbers, missing_markers(missing))] = np.nan
     return numbers

@@ -59,7 +59,8 @@ def to_words(cells: pa.Array, missing: Sequence[str]) -> Words:
         cells = (cells if is_hashable else as_text(cells)).dictionary_encode()
     values = normalized(pc.utf8_trim_whitespace(as_text(cells.dictionary)), "NFC")
     clean = pc.if_else(pc.is_in(values, strings(["", *missing])), None, values).dictionary_encode()
-    raw = Words(values, cells.indices.cast(pa.int32()).fill_null(-1).to_numpy())
+    codes = cells.indices.cast(pa.int32())
+    raw = Words(values, (codes.fill_null(-1) if codes.null_count else codes).to_numpy())
     if len(clean.dictionary) == len(values):
         return raw
     return Words(clean.dictionary, raw.spread(clean.indices.fill_null(-1).to_numpy(), -1))
