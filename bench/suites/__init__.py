@@ -22,6 +22,7 @@ MINUTES = {
     "prediction": 2,
     "start-up": 1,
     "files": 2,
+    "frames": 2,
     "scale": 15,
     "tasks": 20,
     "corners": 60,

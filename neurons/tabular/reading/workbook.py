@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -17,12 +18,14 @@ from .origin import Origin
 
 def open_workbook(origin: Origin, options: ReadOptions, expected: Sequence[str]) -> DelimitedReader:
     try:
-        with CalamineWorkbook.from_filelike(io.BytesIO(origin.open_bytes().read()), load_merged_cells=False) as book:
+        with CalamineWorkbook.from_filelike(io.BytesIO(origin.open_bytes().read())) as book:
             sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
             names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
             if options.sheet not in (None, *(sheet.name for sheet in sheets)):
                 raise InputError(f"{origin} has no sheet {quoted(str(options.sheet))}. Its sheets are {listed(names)}.")
-            candidates = map(book.get_sheet_by_name, [options.sheet] if options.sheet else names)
+            candidates = map(
+                partial(book.get_sheet_by_name, load_merged_cells=False), [options.sheet] if options.sheet else names
+            )
             if (sheet := next((each for each in candidates if each.height), None)) is None:
                 raise InputError(f"{origin}: the sheet is empty.")
             rows = sheet.to_python(preserve_errors=True)

@@ -31,7 +31,7 @@ class Words:
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
-    def spread(self, per_value: np.ndarray, missing: float) -> np.ndarray:
+    def spread(self, per_value: np.ndarray, missing: float | None) -> np.ndarray:
         """Turns one entry for each distinct value into one for each row."""
         return np.append(per_value, np.array(missing, per_value.dtype)).take(self.codes)
 

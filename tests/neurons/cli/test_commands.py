@@ -144,6 +144,16 @@ def test_choosing_the_penalty(shell):
     assert report["settings"]["C"] == neurons.load("model").estimator.C_ > 1
 
 
+def test_alpha_is_the_inverse_of_c_and_weight_decay_is_per_row(shell):
+    def weights(*flags):
+        return list(shell.json("train", "iris.csv", "--test-size", 0, *flags)["weights"].values())
+
+    for flags in (["--alpha", 0.25], ["--weight-decay", 0.25 / 150]):
+        np.testing.assert_allclose(weights(*flags), weights("--C", 4), rtol=1e-6)
+    assert weights("--alpha", "auto") == weights("--C", "auto")
+    assert "weight_decay" in shell.error("train", "iris.csv", "--alpha", 1, "--solver", "sgd")
+
+
 def test_summary_is_in_original_units_with_a_reference_level(shell):
     formula = pytest.importorskip("statsmodels.formula.api")
     random = np.random.default_rng(0)

@@ -20,6 +20,32 @@ def test_version_1_still_opens():
     np.testing.assert_allclose(neurons.load(FIXTURE).predict_proba(TABLE)[:, 1], expected, atol=1e-9)
 
 
+def test_version_1s_alpha_is_weight_decay_and_its_idle_threshold_passes():
+    """Made by release 0.2.0 with alpha=0.05 and threshold=0.3."""
+    expected = [0.0932932598, 0.8368410827, 0.1448265402, 0.9275020025, 0.0833247621, 0.9142123527]
+    model = neurons.load(FIXTURE.with_name("version1_alpha.model")).with_threshold(None)
+    assert (model.estimator.alpha, model.estimator.weight_decay, model.threshold) == (None, 0.05, 0.3)
+    np.testing.assert_allclose(model.predict_proba(TABLE)[:, 1], expected, atol=1e-9)
+    refit = neurons.train(TABLE, model.estimator, neurons.Choices(text=["note"]), test_size=0).model
+    np.testing.assert_allclose(refit.predict_proba(TABLE)[:, 1], expected, atol=1e-5)
+
+
+def test_version_2_still_opens():
+    expected = [0.0528428279, 0.9472190644, 0.0699228575, 0.9224285704, 0.0608193393, 0.9467673404]
+    model = neurons.load(FIXTURE.with_name("version2.model"))
+    np.testing.assert_allclose(model.predict_proba(TABLE.with_name("version2.csv"))[:, 1], expected, atol=1e-9)
+    assert (model.estimator.alpha, model.estimator.weight_decay) == (0.5, None)
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "LogisticRegressionCV"])
+def test_every_fitted_figure_survives(tmp_path, name):
+    saved = getattr(neurons, name)().fit(X, y)
+    neurons.save(saved, tmp_path / "model")
+    loaded = neurons.load(tmp_path / "model")
+    figures = {key: value for key, value in vars(saved).items() if key.endswith("_") and np.isscalar(value)}
+    assert len(figures) > 3 and {key: getattr(loaded, key) for key in figures} == figures
+
+
 @pytest.mark.parametrize("name", model_file._ESTIMATORS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_estimators_predict_bit_for_bit(tmp_path, name, dtype):
