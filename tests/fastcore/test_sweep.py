@@ -82,6 +82,7 @@ def parameters(model):
 def assert_trains(case, solver, batch_size, sharing, decay=0.0, l1_ratio=0.0, average=False):
     rows, rate = len(case.y), 0.3 / (5 + case.X.shape[1])
     weights = case.rng.uniform(0.5, 2, rows)
+    weights /= weights.mean()
     model = case.model(
         solver="adam" if solver == "adam" else "sgd", momentum=0.9 * (solver != "sgd"), batch_size=batch_size,
         learning_rate=rate, schedule="constant", weight_decay=decay, l1_ratio=l1_ratio,
@@ -90,7 +91,7 @@ def assert_trains(case, solver, batch_size, sharing, decay=0.0, l1_ratio=0.0, av
     found = however_shared(lambda: parameters(model.fit(case.X, case.y, sample_weight=weights)), sharing)
     steps = 2 * [(np.arange(rows)[at : at + batch_size], rate) for at in range(0, rows, batch_size)]
     expected = np.column_stack(reference.train(
-        case.loss, case.plain, case.Y, weights / weights.mean(), steps, reference.Rule(solver),
+        case.loss, case.plain, case.Y, weights, steps, reference.Rule(solver),
         l2=decay * (1 - l1_ratio), l1=decay * l1_ratio, average=average, sparse=sparse.issparse(case.X),
     ))  # fmt: skip
     assert np.abs(found - expected).max() < (1e-8 if case.precise else 2e-3) * np.abs(expected).max()
