@@ -106,7 +106,9 @@ def same_rule(problem: Problem, model: Callable[[], Any], method: str = "fit") -
         )
         return distance(found, Weights(coef, intercept))
 
-    return Audit("reference.py on a sample of the rows", lambda answer: deviation(), rounding(problem))
+    # Adam divides by a gradient's size, which magnifies the rounding of one that should be zero.
+    tolerance = rounding(problem) * (100 if model().solver == "adam" else 1)
+    return Audit("reference.py on a sample of the rows", lambda answer: deviation(), tolerance)
 
 
 def has_learnt(problem: Problem) -> Audit:

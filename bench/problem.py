@@ -32,6 +32,7 @@ class Problem(Subject):
     fit_intercept: bool = True
     loss: LossName = "log"
     origin: str = ""  # the data set's name, which says so where it is synthetic
+    known_classes: int = 0  # a part of the rows may lack some
     # These mean what they mean in neurons.
     sample_weight: np.ndarray | None = None
     offset: np.ndarray | None = None
@@ -48,7 +49,7 @@ class Problem(Subject):
 
     @cached_property
     def classes(self) -> int:
-        return self.y.shape[1] if self.y.ndim == 2 else int(self.y.max()) + 1
+        return self.y.shape[1] if self.y.ndim == 2 else self.known_classes or int(self.y.max()) + 1
 
     @property
     def outputs(self) -> int:
@@ -97,7 +98,8 @@ class Problem(Subject):
         return self if self.is_sparse else self.but(X=StandardScaler().fit_transform(self.X))
 
     def take(self, rows: Any) -> Self:
-        return self.but(X=self.X[rows], y=self.y[rows], **{name: part[rows] for name, part in self._by_row().items()})
+        parts = {name: part[rows] for name, part in {"X": self.X, "y": self.y, **self._by_row()}.items()}
+        return self.but(known_classes=self.classes, **parts)
 
     def sample(self, rows: int = 200) -> Self:
         """Rows spread over the data, with several of every class."""

@@ -83,7 +83,8 @@ class Referee:
             return NOT_INSTALLED
         if entrant.needs and not self.rules.extras and entrant.role != "witness":
             return "left out of a quick run"
-        if self.earlier and self.rules.peers is None and entrant.knob and (old := self._earlier_entry(entrant)):
+        is_rival = entrant.role in ("peer", "reference")
+        if self.earlier and self.rules.peers is None and is_rival and (old := self._earlier_entry(entrant)):
             lost = old.trials and self.earlier.seconds(old) > self.rules.patience * self.earlier.time_to_beat
             if lost or old.skipped == SLOWER_BEFORE:
                 return SLOWER_BEFORE
@@ -99,9 +100,9 @@ class Referee:
             return []
         good = [trial.setting for trial in old.trials if earlier.counts(old, trial)]
         if knob:
-            good.sort(key=lambda setting: setting[knob.name], reverse=knob.values[0] < knob.values[-1])
+            good.sort(key=lambda setting: setting.get(knob.name, 0), reverse=knob.values[0] < knob.values[-1])
         least = {setting["threads"]: setting for setting in good}
-        worthwhile = least.values() if best.seconds < CHEAP else [least[best.setting["threads"]]]
+        worthwhile = least.values() if best.seconds < REPEAT_BUDGET else [least[best.setting["threads"]]]
         return [setting for setting in worthwhile if setting["threads"] <= machine.cores()]
 
     def _enter(self, entrant: Entrant, entry: Entry, worker: Worker) -> None:

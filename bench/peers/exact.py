@@ -203,3 +203,10 @@ def witness(problem: Problem) -> Entrant:
     else:
         fit = partial(sklearn_fit, solver=sklearn_solvers(problem)[0], tol=1e-8, max_iter=10_000)
     return Entrant("scikit-learn, tight", fit, "witness")
+
+
+def witnesses(problem: Problem) -> Iterator[Entrant]:
+    """On a sparse lasso with a weak penalty, scikit-learn needs minutes where LIBLINEAR needs a second."""
+    if problem.loss == "log" and problem.is_sparse and problem.outputs == problem.l1_ratio == 1:
+        yield Entrant("LIBLINEAR, tight", partial(liblinear_fit, solver=6, tol=1e-7), "witness", "liblinear")
+    yield witness(problem)

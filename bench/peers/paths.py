@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from ..penalty_path import Fits, PenaltyPath
 from ..race import Entrant, Knob, Timed
 
-POWERS_OF_TEN = [float(f"1e-{power}") for power in range(3, 16)]
+POWERS_OF_TEN = [float(f"1e-{power}") for power in range(1, 16)]
 
 # Reads commands, one a line. Arrays come and go as files of doubles in the working folder, and R keeps the time.
 GLMNET = r"""
@@ -116,7 +116,7 @@ def adelie_path(path: PenaltyPath, threads: int, tol: float) -> Callable[[], Fit
     settings |= {"tol": tol, "max_iters": 10**8, "n_threads": threads, "early_exit": False, "progress_bar": False}
 
     def fit() -> Fits:
-        matrix = adelie.matrix.sparse(X, n_threads=threads) if path.is_sparse else X
+        matrix = (adelie.matrix.sparse if path.is_sparse else adelie.matrix.dense)(X, n_threads=threads)
         if path.standardize:
             scaler = StandardScaler(with_mean=False).fit(X)
             centres, scales = scaler.mean_, scaler.scale_

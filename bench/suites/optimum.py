@@ -77,7 +77,7 @@ def _sparse_covtype(data: Data) -> Problem:
 def _wide_weak(data: Data) -> Problem:
     """Two newsgroups, on the words that they use. With no intercept, LIBLINEAR's dual solver can take part."""
     problem = data.tfidf("news20")
-    problem = problem.take(problem.y < 2)
+    problem = problem.take(problem.y < 2).but(known_classes=2)
     return problem.but(X=problem.X[:, np.unique(problem.X.indices)], C=1_000, fit_intercept=False)
 
 
@@ -115,7 +115,7 @@ OTHERS: dict[str, Callable[[Data], Problem]] = {
 
 
 def race_on(problem: Problem, group: str = "") -> Race:
-    entrants = [ours.PROVER, exact.witness(problem), ours.entrant(ours.fit), *exact.solvers(problem)]
+    entrants = [ours.PROVER, *exact.witnesses(problem), ours.entrant(ours.fit), *exact.solvers(problem)]
     if problem.y.ndim == 1:
         entrants.append(Entrant("scikit-learn default", exact.sklearn_default, "reference"))
     return Race(problem, entrants, GOAL, group=group)

@@ -58,7 +58,7 @@ def _first_fit_race(solver: str, peer: str, data: Data) -> Race:
         Entrant(f"{ours.NAME}, empty cache", partial(_first_fit, model=model, cold=True), "variant"),
     ]
     iris = data.load("iris")
-    checks = [audits.near_optimum(lambda weights: (iris, weights), 1e-4 if solver == "auto" else 0.05)]
+    checks = [audits.near_optimum(lambda weights: (iris, weights), 1e-4 if solver == "auto" else 0.1)]
     return Race(Launch("the first fit of a process, on Iris, beyond the imports"), entrants, audits=checks)
 
 

@@ -80,3 +80,8 @@ def test_a_sample_keeps_a_rare_class():
     sample = Problem(np.zeros((5_000, 1)), y).sample()
     assert sample.classes == 2
     assert sample.rows < 300
+
+
+def test_a_part_that_lacks_a_class_is_still_judged_among_all():
+    zeros = Weights(np.zeros((3, 4)))
+    assert make(3).take(slice(2)).objective(zeros) == pytest.approx(np.log(3))
