@@ -38,7 +38,7 @@ def train(folder: str, label: str) -> None:
     print(f"Held-out accuracy: {model.score(held_out[features], held_out[label]):.3f}")
 
     shares = model.predict_proba(held_out[features]).mean(axis=0)  # lazy until computed
-    for name, share in zip(model.classes_, shares.compute(), strict=True):
+    for name, share in shares.compute().items():
         print(f"Expected share of {name}: {share:.3f}")
 
 

@@ -62,6 +62,8 @@ coef_ : array of shape (outputs, features)
 intercept_ : array of shape (outputs,)
 classes_, n_features_in_, feature_names_in_
     As in scikit-learn.
+multilabel_ : bool
+    Whether each output is a label of its own.
 n_iter_ : int
     The iterations or epochs taken.
 converged_ : bool
