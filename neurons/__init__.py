@@ -20,7 +20,8 @@ __path__ = extend_path(__path__, __name__)
 
 if sys.get_lazy_imports() == "all":
     # These libraries fail unless their own imports run at once.
-    _EAGER, _earlier = ("pyarrow", "matplotlib", "mpl_toolkits"), sys.get_lazy_imports_filter() or (lambda *_: True)
+    _EAGER = ("pyarrow", "pandas", "matplotlib", "mpl_toolkits")
+    _earlier = sys.get_lazy_imports_filter() or (lambda *_: True)
     sys.set_lazy_imports_filter(lambda by, *rest: not str(by).startswith(_EAGER) and _earlier(by, *rest))
 
 __all__ = [

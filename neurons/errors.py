@@ -8,7 +8,17 @@ _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
 
 class InputError(ValueError):
-    """A file or a request that cannot be used. The message names the cause and the place."""
+    """A file or a request that cannot be used. The message names the cause and the place.
+
+    Examples
+    --------
+    >>> import neurons
+    >>> try:
+    ...     neurons.train("data/iris.csv", choices=neurons.Choices(target="specis"))
+    ... except neurons.InputError as error:
+    ...     print("Did you mean 'species'?" in str(error))
+    True
+    """
 
 
 def quoted(text: str) -> str:

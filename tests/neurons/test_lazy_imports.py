@@ -18,7 +18,7 @@ def test_the_library_and_the_command_line_work(python, output):
         model = neurons.load("model")
         print(model.summary(X, y, marginal_effects=True), type(model.to_sklearn()))
         neurons.LogisticRegressionCV(alphas=2, scoring="roc_auc").fit(X, y).plot_path()
-        neurons.Perceptron(early_stopping=True).fit(X, y).partial_fit(X, y)
+        neurons.Perceptron(early_stopping=True).fit(X, y).set_params(early_stopping=False).partial_fit(X, y)
         sys.argv[1:] = ["train", {str(IRIS)!r}]
         main()
     """
