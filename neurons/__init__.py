@@ -13,6 +13,7 @@ lazy from .tabular.model import Model
 lazy from .tabular.model_file import load, save
 lazy from .tabular.predictions import write_predictions
 lazy from .tabular.reading import ReadOptions, Source
+lazy from .tabular.summary import SummaryOptions
 lazy from .tabular.training import train
 
 # Python started in a checkout imports this folder, and must still find the installed, compiled core.
@@ -35,6 +36,7 @@ __all__ = [
     "ReadOptions",
     "SoftmaxRegression",
     "Source",
+    "SummaryOptions",
     "TableClassifier",
     "evaluate",
     "load",

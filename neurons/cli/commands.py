@@ -14,7 +14,7 @@ from click.core import ParameterSource
 import neurons
 
 from .._output import check_outputs, write_atomically
-from ..errors import InputError, printable
+from ..errors import InputError, printable, quoted
 from . import options
 from .config import read_config
 
@@ -34,7 +34,12 @@ from .config import read_config
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), metavar="INTEGER", default=0, help="[default: 0]")
 @options.switch("refit", "Fit the saved model on all rows.  [default: yes]")
 @options.threshold
-@click.option("--summary", is_flag=True, help="Standard errors and p values: no penalty, all rows, original units.")
+@click.option(
+    "--cutoff",
+    metavar="P|GOAL",
+    help="Answer the second of two classes from this probability on, or choose it for f1, recall=R or precision=R.",
+)
+@options.summary
 @options.reading
 @options.settings
 def train(
@@ -65,12 +70,14 @@ def train(
         plots.picture_format(plot)
     _keep_one(flags, "test", "test_size")
     _keep_one(flags, "C", "alpha", "weight_decay")
+    flags["reference"] = _references(flags["reference"])
     reading, choices = _take(neurons.ReadOptions, flags), _take(neurons.Choices, flags)
-    plan = _given(flags, "labels", "scale", "test_size", "test", "test_labels", "seed", "refit", "threshold", "summary")
+    plan = _given(flags, "labels", "scale", "test_size", "test", "test_labels", "seed", "refit", "threshold", "cutoff")
+    plan["summary"] = _summary_options(flags)
     if plan["summary"] and (plan.get("scale") or plan.get("test_size")):
         raise InputError("--summary uses all rows in their original units, so it takes no --scale or --test-size.")
     plan["refit"] = plan.get("refit", True) and output is not None
-    estimator = _estimator(model, _given(flags, *flags), plan["summary"])
+    estimator = _estimator(model, _given(flags, *flags), bool(plan["summary"]))
     with _status(shown=not estimator.verbose) as progress:
         training = neurons.train(
             files, estimator, choices, reading, **plan, track_test_loss=plot is not None, progress=progress
@@ -91,6 +98,7 @@ def train(
 @click.option("--output", "-o", metavar="CSV", help="Write here instead of to standard output.")
 @click.option("--id", "key", metavar="COLUMN", help="Copy this column through.")
 @options.threshold
+@options.cutoff
 @options.reading
 def predict(
     model_file: str, files: tuple[str, ...], output: str | None, key: str | None, threshold: float | None, **flags: Any
@@ -101,7 +109,7 @@ def predict(
     Example:
       neurons predict titanic.model passengers.csv --id PassengerId --output predictions.csv
     """
-    model = _load(model_file).with_threshold(threshold)
+    model = _load(model_file).with_threshold(threshold).with_cutoff(flags["cutoff"])
     source = model.open(files, _take(neurons.ReadOptions, flags))
     check_outputs([output], [model_file, *source.paths])
     destination = nullcontext(sys.stdout.buffer) if output is None else write_atomically(output)
@@ -119,7 +127,9 @@ def predict(
 @options.files
 @options.as_json
 @options.labels
+@options.weight
 @options.threshold
+@options.cutoff
 @options.reading
 def evaluate(
     model_file: str,
@@ -137,10 +147,10 @@ def evaluate(
     """
     from . import report
 
-    model = _load(model_file).with_threshold(threshold)
+    model = _load(model_file).with_threshold(threshold).with_cutoff(flags["cutoff"])
     with _status() as progress:
         progress("Evaluating")
-        evaluation = neurons.evaluate(model, files, _take(neurons.ReadOptions, flags), labels)
+        evaluation = neurons.evaluate(model, files, _take(neurons.ReadOptions, flags), labels, weight=flags["weight"])
     if as_json:
         _print_json({"target": model.target, "classes": model.classes} | evaluation.to_dict())
     else:
@@ -174,6 +184,20 @@ def _given(flags: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def _take(record: Any, flags: dict[str, Any]) -> Any:
     return record(**_given(flags, *(field.name for field in fields(record))))
+
+
+def _references(pairs: tuple[str, ...]) -> dict[str, str]:
+    """The first = ends the column's name, since a value such as <=50K may hold another."""
+    if odd := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f"--reference takes COLUMN=VALUE, such as smoker=no, not {quoted(odd[0])}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _summary_options(flags: dict[str, Any]) -> Any:
+    is_wanted, chosen = flags.pop("summary"), _take(neurons.SummaryOptions, flags)
+    if not is_wanted and (given := [_flag(name) for name, value in vars(chosen).items() if value]):
+        raise InputError(f"{given[0]} needs --summary.")
+    return is_wanted and chosen
 
 
 def _keep_one(flags: dict[str, Any], *rivals: str) -> None:

@@ -35,6 +35,8 @@ def read_config(ctx: click.Context, _: click.Parameter, path: str | None) -> str
 
 def _as_typed(value: Any, option: click.Option) -> Any:
     """As text, a value meets the checks of its flag: 2.5 epochs are refused, not rounded."""
+    if isinstance(value, dict) and option.name == "reference":
+        return [f"{column}={level}" for column, level in value.items()]
     if option.multiple:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
     return value if isinstance(value, dict) and option.name == "class_weight" else str(value)

@@ -57,6 +57,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 labels = click.option("--labels", metavar="FILE", multiple=True, help="The labels of a .npy file's rows.")
 threshold = click.option("--threshold", type=float, help="Abstain unless a class's probability exceeds this.")
 
+weight = click.option("--weight", metavar="COLUMN", help="How many times each row counts.")
+cutoff = click.option("--cutoff", metavar="P", help="Answer the second of two classes from this probability on.")
+
 reading = _group(
     click.option("--format", type=click.Choice(FORMATS), help="[default: from the file]"),
     click.option("--encoding", default="utf-8", show_default=True, help="Such as cp1252, cp949 or utf-16."),
@@ -75,7 +78,22 @@ columns = _group(
     _columns("--keep", "Use it even if it looks like an identifier."),
     _columns("--categorical", "Take its values as categories, just as they are spelt."),
     _columns("--text", "Free text: use its words."),
+    weight,
+    click.option("--split-by", metavar="COLUMN", help="Hold out its latest dates, or whole groups of it."),
+    click.option("--positive", metavar="LABEL", help="Of two classes, the one to look for.  [default: the second]"),
     switch("scale", "Standardise numbers.  [default: yes, except in svmlight files]"),
+)
+
+summary = _group(
+    click.option("--summary", is_flag=True, help="Standard errors and p values, from complete rows and no penalty."),
+    click.option(
+        "--reference", metavar="COLUMN=VALUE", multiple=True, help="What a column's other values are compared with."
+    ),
+    click.option("--clusters", metavar="COLUMN", help="Errors that allow for correlation within its groups."),
+    click.option("--survey", is_flag=True, help="--weight holds sampling weights, and not counts."),
+    click.option("--robust", is_flag=True, help="Sandwich (HC0) errors."),
+    click.option("--firth", is_flag=True, help="Firth's estimates, which exist even if classes are separable."),
+    click.option("--marginal-effects", is_flag=True, help="Add the average effects on the probabilities."),
 )
 
 settings = _group(

@@ -32,6 +32,7 @@ def model_facts(model: Model, top: int = SHOWN_WEIGHTS) -> dict[str, Any]:
         "features": model.encoding.width,
         "classes": model.classes,
         "threshold": model.threshold,
+        "cutoff": model.cutoff,
         "intercept": estimator.intercept_.tolist(),
         "weights": {name: weights.tolist() for name, weights in model.strongest_weights(top)},
     }
@@ -41,6 +42,7 @@ def training_facts(training: Training) -> dict[str, Any]:
     facts = {
         "rows": training.rows,
         "unlabelled": training.unlabelled,
+        "incomplete": training.incomplete,
         **model_facts(training.model),
         "dropped": list(training.dropped),
         "notes": training.notes,
@@ -49,11 +51,27 @@ def training_facts(training: Training) -> dict[str, Any]:
         "refit": training.refitted,
     }
     if (summary := training.summary) is not None:
-        figures = {
-            name: getattr(summary, name).tolist() for name in ("estimate", "std_error", "z", "p_value", "conf_int")
-        }
-        facts["summary"] = {"terms": summary.terms, **figures, "references": _references(training.model)}
+        facts["summary"] = _summary_facts(summary) | {"references": _references(training.model)}
     return facts
+
+
+def _summary_facts(summary: Any) -> dict[str, Any]:
+    def table(estimates: Any, *more: str) -> dict[str, Any]:
+        names = ("terms", "classes", "estimate", "std_error", "z", "p_value", "conf_int", *more)
+        return {name: getattr(estimates, name) for name in names}
+
+    test, effects = summary.likelihood_ratio_test, summary.marginal_effects
+    facts = table(summary, "odds_ratio", "observations", "weights", "robust", "clusters", "firth", "log_likelihood")
+    return _plain(
+        facts
+        | {
+            "aic": None if summary.survey else summary.aic,
+            "bic": None if summary.survey else summary.bic,
+            "likelihood_ratio_test": test and test._asdict(),
+            "joint_tests": {name: test._asdict() for name, test in summary.joint_tests.items()},
+            "marginal_effects": effects and table(effects),
+        }
+    )
 
 
 def show_training(training: Training, output: str | None, plot: str | None) -> None:
@@ -68,9 +86,9 @@ def show_training(training: Training, output: str | None, plot: str | None) -> N
     _say(*training.notes)
     _show_scores({"training": train} | ({"held out": test} if test else {}))
     if test:
-        errors, rows = train.errors + test.errors, train.rows + test.rows
-        _say(f"Error on held-out rows: {1 - test.accuracy:.1%} ({test.errors:,} of {test.rows:,})")
-        _say(f"Error on all rows: {errors / rows:.1%} ({errors:,} of {rows:,})")
+        for subject, parts in (("held-out", [test]), ("all", [train, test])):
+            errors, total = sum(part.errors for part in parts), sum(part.total_weight for part in parts)
+            _say(f"Error on {subject} rows: {errors / total:.1%} ({_amount(errors)} of {_amount(total)})")
     else:
         _say("No rows were held out, so these figures flatter the model.")
     _show_classes(test or train, "held-out rows" if test else "training rows")
@@ -104,7 +122,13 @@ def show_model(model: Model, top: int) -> None:
     _show_columns(model)
     if model.threshold is not None:
         _say(f"Abstains unless a probability exceeds {model.threshold:g}")
+    _show_cutoff(model.cutoff, model.classes)
     _show_weights(model, top)
+
+
+def _show_cutoff(cutoff: float | None, classes: list[str]) -> None:
+    if cutoff is not None:
+        _say(f"Cutoff: answers {classes[1]} where its probability is at least {cutoff:.4g}.")
 
 
 def _show_columns(model: Model) -> None:
@@ -125,18 +149,25 @@ def _show_unlabelled(rows: int) -> None:
 
 
 def _show_scores(parts: dict[str, Evaluation]) -> None:
+    first = next(iter(parts.values()))
     figures = [
         ("rows", "rows", ","), ("accuracy", "accuracy", ".1%"), ("majority-class baseline", "baseline", ".1%"),
         ("log loss", "log_loss", ".4f"), ("ROC AUC", "roc_auc", ".4f"),
+        (f"average precision ({first.classes[-1]})", "average_precision", ".4f"),
     ]  # fmt: skip
     if any(hasattr(part, "f1") for part in parts.values()):
         figures[1:3] = [("all labels right", "accuracy", ".1%"), ("commonest-set baseline", "baseline", ".1%")]
         figures += [("F1 (micro)", "f1", ".1%"), ("precision at 1", "precision_at_1", ".1%")]
     if any(part.threshold is not None for part in parts.values()):
-        figures.append(("abstentions (count as errors)", "abstentions", ","))
+        figures.append(("abstentions (count as errors)", "abstentions", ",.0f"))
+    if any(part.is_weighted for part in parts.values()):
+        figures.insert(1, ("total weight (all below go by weight)", "total_weight", ",.10g"))
     rows = [[title, *(_figure(getattr(part, name), form) for part in parts.values())] for title, name, form in figures]
     _table(["", *parts], [row for row in rows if set(row[1:]) != {"-"}])
     _say("")
+    _show_cutoff(first.cutoff, first.classes)
+    if first.cutoff is not None and first.support[1] > 2 * first.support[0]:
+        _say(f"That is the commoner class. To look for {first.classes[0]}, name it with --positive in training.")
     for part in parts.values():
         _say(*part.notes)
         _show_unlabelled(part.unlabelled)
@@ -150,10 +181,10 @@ def _show_classes(evaluation: Evaluation, subject: str) -> None:
         classes = sorted(classes, key=lambda item: item[1]["recall"] if item[1]["rows"] else 2)[:SHOWN_CLASSES]
         subject += f" ({SHOWN_CLASSES} lowest recalls; --json has all)"
     rows = [
-        [label, _figure(of["precision"], ".1%"), _figure(of["recall"], ".1%"), f"{of['rows']:,}"]
+        [label, _figure(of["precision"], ".1%"), _figure(of["recall"], ".1%"), _amount(of["rows"])]
         for label, of in classes
     ]
-    _table([f"Classes, {subject}", "precision", "recall", "rows"], rows)
+    _table([f"Classes, {subject}", "precision", "recall", "weight" if evaluation.is_weighted else "rows"], rows)
     if evaluation.confusion is not None and len(evaluation.classes) <= SHOWN_CLASSES:
         labels = evaluation.classes
         across = labels if len(labels) <= CLASSES_ACROSS else [f"#{at + 1}" for at in range(len(labels))]
@@ -164,7 +195,7 @@ def _show_classes(evaluation: Evaluation, subject: str) -> None:
         counts = evaluation.confusion[:, : len(across)].tolist()
         _table(
             ["Confusion: true \\ predicted", *across],
-            [[label, *(f"{n:,}" for n in row)] for label, row in zip(down, counts, strict=True)],
+            [[label, *map(_amount, row)] for label, row in zip(down, counts, strict=True)],
         )
 
 
@@ -196,6 +227,10 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in (value.tolist() if isinstance(value, np.ndarray) else value)]
     is_json = value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
     return value if is_json else str(value)
+
+
+def _amount(count: float) -> str:
+    return f"{count:,.0f}" if count >= 1000 else f"{count:.4g}"
 
 
 def _figure(value: float | None, form: str) -> str:

@@ -30,7 +30,7 @@ def plot_confusion(evaluation: Any, ax: Axes | None = None) -> Axes:
         raise InputError("There are too many classes for a confusion matrix.")
     ax = labelled_axes(ax, f"Confusion on {evaluation.rows:,} rows", "predicted", "true")
     counts = evaluation.confusion if evaluation.abstentions else evaluation.confusion[:, :-1]
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     if len(counts) <= 3 * FEW_CLASSES:
         names = [*map(shown, evaluation.classes), "(abstained)"]
@@ -41,7 +41,15 @@ def plot_confusion(evaluation: Any, ax: Axes | None = None) -> Axes:
     if len(counts) <= FEW_CLASSES:
         for (row, column), count in np.ndenumerate(counts):
             colour = "white" if shares[row, column] > 0.6 else "black"
-            ax.text(column, row, f"{count:,}", ha="center", va="center", color=colour, fontsize="small")
+            ax.text(
+                column,
+                row,
+                f"{count:,.0f}" if count >= 100 else f"{count:.3g}",
+                ha="center",
+                va="center",
+                color=colour,
+                fontsize="small",
+            )
     return ax
 
 
@@ -67,5 +75,5 @@ def plot_calibration(evaluation: Any, ax: Axes | None = None) -> Axes:
     rows, claimed, true = evaluation.calibration[:, evaluation.calibration[0] > 0]
     ax.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
     ax.plot(claimed / rows, true / rows, linewidth=1)
-    ax.scatter(claimed / rows, true / rows, s=10 + 150 * rows / rows.max(initial=1))
+    ax.scatter(claimed / rows, true / rows, s=10 + 150 * rows / rows.max(initial=1e-300))
     return ax

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from .._validation import MAX_CLASSES
+from .._validation import MAX_CLASSES, read_targets
 from ..errors import InputError
 from ..estimators import LogisticRegression
 from .encoding import Choices, Classes, read_training_set
@@ -20,6 +20,7 @@ from .model import rowwise
 from .reading import ReadOptions, Source
 from .reading.memory import in_one_piece, to_arrow
 from .reading.names import positional_names
+from .sampling import Sampling
 from .values.words import plain
 
 
@@ -85,7 +86,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.options = options
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learns each column's role and encoding, and the weights.
 
         Parameters
@@ -94,6 +95,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             The raw rows. A pandas index is not a column.
         y : array of shape (rows,) or (rows, labels)
             The labels or, for a multilabel model, a 0 or 1 for each.
+        sample_weight : array of shape (rows,), optional
+            How many times each row counts.
         """
         labels, y = _classes_and_y(y)
         estimator = clone(self._estimator())
@@ -104,6 +107,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         )
         if (rows := sum(map(len, data.batches))) != len(y):
             raise ValueError(f"X has {rows:,} rows, but y has {len(y):,}.")
+        if sample_weight is not None:
+            data.sampling = Sampling(read_targets(np.arange(len(y)) % 2, sample_weight, len(y), None).weights)
         fitter = Fitter(data, estimator, self.scale, seed=self.random_state)
         model = fitter.prepare(None)
         fitter.fit(model, *fitter.encode_all(model.encoding))

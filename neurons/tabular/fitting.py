@@ -20,6 +20,7 @@ from .model import Model
 from .reading import Batch
 from .reading.batch import LABEL
 from .reading.cells import strings
+from .sampling import Sampling
 from .spool import LARGE_ENTRIES, ArraySpool, MatrixSpool
 from .values.words import to_words
 
@@ -97,8 +98,20 @@ class Fitter:
             return part.transform_in_place(self.data.batches.matrix), self.data.y
         return self.encode(encoding, rows_of(self.data, None))
 
-    def fit(self, model: Model, X: Any, y: np.ndarray, start: Model | None = None, **validation: Any) -> float:
-        """Fits on class positions, which is quicker than on text, and returns the seconds that it took."""
+    def fit(
+        self,
+        model: Model,
+        X: Any,
+        y: np.ndarray,
+        sampling: Sampling | None = None,
+        start: Model | None = None,
+        **validation: Any,
+    ) -> float:
+        """Fits on class positions, which is quicker than on text, and returns the seconds that it took.
+
+        `sampling` is that of X's rows, unless they are all of the training set's.
+        """
+        sampling = sampling or self.data.sampling
         self.progress(f"Fitting on {counted(len(y), 'row')}")
         estimator = model.estimator
         if hasattr(estimator, "random_state") and estimator.random_state is None:
@@ -115,10 +128,14 @@ class Fitter:
             and np.bincount(y).max() < FOLDS
         ):
             raise InputError(f"There are too few rows to choose C by {FOLDS}-fold cross-validation. Give C a value.")
+        if settings.get("cv", ()) is None and sampling.keys is not None:
+            if not (folds := sampling.folds(y, FOLDS, self.seed)):
+                raise InputError(f"Column {quoted(sampling.key_column)} has too few values to choose C. Give C one.")
+            estimator.cv = folds
         began = time.perf_counter()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")  # the search copes with rare classes
-            estimator.fit(X, y, **validation)
+            estimator.fit(X, y, sampling.weights, **validation)
         seconds = time.perf_counter() - began
         estimator.set_params(**settings)
         estimator.classes_, estimator.coef_ = np.array(model.classes), estimator.coef_.astype(np.float64)

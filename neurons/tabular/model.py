@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError, listed
 from ..fastcore import SOFTMAX, Answer, predict
+from .cutoff import check_cutoff, read_cutoff
 from .encoding import Encoding
 from .encoding.novelty import Novelty
 from .encoding.parts import Numbers
@@ -45,6 +46,8 @@ class Model:
         The column that held them.
     threshold : float or None
         The model abstains unless a probability exceeds this.
+    cutoff : float or None
+        Of two classes, the model answers the second where its probability is at least this, and not the likelier.
 
     Examples
     --------
@@ -64,6 +67,7 @@ class Model:
     threshold: float | None = None
     decimal_comma: bool = False  # whether it had one
     file_format: str | None = None
+    cutoff: float | None = None
 
     @classmethod
     def around(cls, estimator: Any) -> Model:
@@ -245,6 +249,13 @@ class Model:
         check_threshold(threshold, self.estimator, len(self.classes), self.is_multilabel)
         return self if threshold is None else replace(self, threshold=threshold)
 
+    def with_cutoff(self, cutoff: float | None) -> Model:
+        """A copy that answers the second of two classes from this probability on; the model itself for None."""
+        check_cutoff(cutoff, self.estimator, len(self.classes), self.is_multilabel)
+        if not isinstance(value := read_cutoff(cutoff), float | None):
+            raise InputError(f"Only training can choose a cutoff for {cutoff}. Give a probability here.")
+        return self if value is None else replace(self, cutoff=value)
+
     def strongest_weights(self, count: int) -> list[tuple[str, np.ndarray]]:
         """The `count` features with the largest weights, each with its weight for every output."""
         coef, names = self.estimator.coef_, self.encoding.feature_names()
@@ -286,7 +297,9 @@ class Model:
             )
         if self.is_multilabel:
             return probabilities > 0.5, probabilities
-        if len(self.classes) == 2:  # argmax is slow on short rows
+        if self.cutoff is not None:
+            choices = (probabilities[:, 1] >= self.cutoff).astype(np.intp)
+        elif len(self.classes) == 2:  # argmax is slow on short rows
             choices = (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
         else:
             choices = probabilities.argmax(axis=1)

@@ -222,6 +222,7 @@ def _record(kind: Any, values: dict[str, Any]) -> Any:
         _require(isinstance(estimator, LinearModel))
         _require(len(record.classes) == len(estimator.classes_) and record.encoding.width == estimator.n_features_in_)
         check_threshold(record.threshold, estimator)  # not against the classes: version 1 let idle thresholds pass
+        record.with_cutoff(record.cutoff)
     elif isinstance(record, Encoding):
         _require(record.is_sound())
     return record

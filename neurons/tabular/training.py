@@ -1,19 +1,23 @@
 """Training: read, hold out, fit, evaluate, refit."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from ..errors import InputError
+from ..errors import InputError, listed, quoted
 from ..estimators import LogisticRegression
-from .encoding import Choices, read_training_set
+from .cutoff import Goal, check_cutoff, choose_cutoff, read_cutoff
+from .encoding import Choices, TrainingSet, read_training_set
 from .evaluation import Evaluation, labelled_batches, new_evaluation
-from .fitting import Fitter, rows_of
+from .fitting import FOLDS, Fitter, rows_of
 from .model import Model, check_threshold
 from .reading import Data, Paths, ReadOptions, Source
-from .split import hold_out
+from .reading.names import match_names
+from .summary import SummaryOptions, check_summary, complete_rows, summarise
 
 _TESTED_ON_ITSELF = "The test file is also a training file, so its score would mean nothing."
 
@@ -33,6 +37,7 @@ class Training:
     fit_seconds: float
     sample: tuple[Any, np.ndarray]  # some encoded training rows and their classes, for plots
     summary: Any = None
+    incomplete: int = 0  # the rows that a summary left out for their missing values
 
     @property
     def refitted(self) -> bool:
@@ -52,9 +57,10 @@ def train(
     test_labels: Paths = (),
     seed: int = 0,
     threshold: float | None = None,
+    cutoff: float | str | None = None,
     refit: bool = True,
     track_test_loss: bool = False,
-    summary: bool = False,
+    summary: bool | SummaryOptions = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Training:
     """Trains a model on raw data of any size, and judges it on rows that it has not seen.
@@ -66,7 +72,7 @@ def train(
     estimator : estimator, optional
         One of this package's classifiers; `LogisticRegression()` by default. A copy of it is fitted.
     choices : Choices, optional
-        The target, and columns whose role is not to be guessed.
+        The target, columns whose role is not to be guessed, and those that weigh or split the rows.
     options : ReadOptions, optional
         How to read the data.
     labels, test_labels : file names, optional
@@ -81,12 +87,16 @@ def train(
         For the split, and for an estimator that has no seed of its own.
     threshold : float, optional
         The model abstains unless a probability exceeds this.
+    cutoff : float or str, optional
+        Of two classes, answer the second from this probability on. "f1", "recall=0.9" or "precision=0.9" chooses it
+        by cross-validation within the training rows.
     refit : bool, default True
         Fit again on all rows once the model is judged.
     track_test_loss : bool, default False
         Record the test rows' loss in the estimator's `history_`.
-    summary : bool, default False
-        Add standard errors. It uses all rows, original units and a reference level for each category.
+    summary : bool or SummaryOptions, default False
+        Add standard errors. It uses all complete rows, no penalty, original units and a reference level for each
+        category.
     progress : callable, optional
         Is told each step, as a short text.
 
@@ -105,51 +115,98 @@ def train(
     has_test = test is not None and not (isinstance(test, list | tuple) and not test)
     if has_test and test is data:
         raise InputError(_TESTED_ON_ITSELF)
-    estimator = LogisticRegression() if estimator is None else estimator
+    choices, wanted = choices or Choices(), read_cutoff(cutoff)
+    asked = summary if isinstance(summary, SummaryOptions) else SummaryOptions() if summary else None
+    estimator = LogisticRegression(C=np.inf if asked else None) if estimator is None else estimator
     check_threshold(threshold, estimator)
+    check_cutoff(wanted, estimator)
+    check_summary(asked, choices)
     source = Source(data, options, labels)
-    rows = read_training_set(source, choices or Choices(), progress)
+    rows, incomplete = read_training_set(source, choices, progress, for_summary=bool(asked)), 0
+    if asked:
+        rows, incomplete = complete_rows(rows)
+    _check_references(rows, bool(asked))
     check_threshold(threshold, estimator, len(rows.classes.labels), rows.classes.is_multilabel)
-    if summary and rows.classes.is_multilabel:
-        raise InputError("A summary needs one label in each row.")
-    held = hold_out(rows.y, len(rows.classes.labels), 0 if has_test or summary else test_size, seed)
-    fitter = Fitter(rows, estimator, False if summary else scale, summary, threshold, seed, progress)
+    check_cutoff(wanted, estimator, len(rows.classes.labels), rows.classes.is_multilabel)
+    held = rows.sampling.hold_out(rows.y, 0 if has_test or asked else test_size, seed)
+    fitter = Fitter(rows, estimator, False if asked else scale, bool(asked), threshold, seed, progress)
+    chosen = choose_cutoff(wanted, _out_of_fold(fitter, held)) if isinstance(wanted, Goal) else wanted
 
-    judged = fitter.prepare(held)
+    judged = fitter.prepare(held).with_cutoff(chosen)
     X, y = fitter.encode(judged.encoding, rows_of(rows, held)) if held.any() else fitter.encode_all(judged.encoding)
+    sampling = rows.sampling.take(~held if held.any() else None)
     on_test: Evaluation | None = None
     validation = {}
-    if has_test or held.any():
-        on_test = new_evaluation(judged)
-        if has_test:
-            test_source = judged.open(test, options, test_labels)
-            files = [path for path in source.paths if path.is_file()]
-            if any(theirs.is_file() and theirs.samefile(ours) for theirs in test_source.paths for ours in files):
-                raise InputError(_TESTED_ON_ITSELF)
-            X_test, y_test = fitter.encode(
-                judged.encoding, labelled_batches(judged, test_source, on_test), are_own=False
-            )
-        else:
-            X_test, y_test = fitter.encode(judged.encoding, rows_of(rows, held, True))
-        # Early stopping would choose its epoch by the test rows. Without them it sets aside training rows.
-        if track_test_loss and not getattr(estimator, "early_stopping", True):
-            validation = {"X_val": X_test, "y_val": y_test}
-    seconds = fitter.fit(judged, X, y, **validation)
+    if has_test:
+        on_test, X_test, y_test, test_weights = _test_rows(fitter, judged, judged.open(test, options, test_labels))
+    elif held.any():
+        X_test, y_test = fitter.encode(judged.encoding, rows_of(rows, held, True))
+        test_weights = rows.sampling.take(held).weights
+        on_test = new_evaluation(judged, test_weights is not None)
+    # Early stopping would choose its epoch by the test rows. Without them it sets aside training rows.
+    if on_test is not None and track_test_loss and not getattr(estimator, "early_stopping", True):
+        validation = {"X_val": X_test, "y_val": y_test}
+    with warnings.catch_warnings():
+        if asked:  # it finishes the fit itself, or says why no estimate exists
+            warnings.simplefilter("ignore", ConvergenceWarning)
+        seconds = fitter.fit(judged, X, y, sampling, **validation)
+    table = summarise(judged, X, y, sampling, asked) if asked else None
     progress("Evaluating")
     if on_test is not None:
-        on_test.add(X_test, y_test)
+        on_test.add(X_test, y_test, test_weights)
         del X_test, validation
     picks = np.unique(np.linspace(0, len(y) - 1, 1000 if X.shape[1] == 2 else 1).astype(np.intp))
+    on_train = new_evaluation(judged, sampling.weights is not None).add(X, y, sampling.weights)
     result = Training(
-        judged, judged, new_evaluation(judged).add(X, y), on_test, len(held), rows.unlabelled, rows.roles.dropped,
-        fitter.notes(judged), seconds, (X[picks], y[picks]),
+        judged, judged, on_train, on_test, len(held), rows.unlabelled, rows.roles.dropped,
+        [], seconds, (X[picks], y[picks]), table, incomplete,
     )  # fmt: skip
-    if summary:
-        names = judged.encoding.feature_names()
-        result.summary = judged.estimator.summary(X, judged.estimator.classes_[y], feature_names=names)
     del X
     if refit and held.any():
-        result.model = model = fitter.prepare(None)
+        result.model = model = fitter.prepare(None).with_cutoff(chosen)
         result.fit_seconds += fitter.fit(model, *fitter.encode_all(model.encoding), start=judged)
-        result.notes = fitter.notes(model)
+    result.notes = fitter.notes(result.model) + rows.sampling.describe(held)
     return result
+
+
+def _check_references(rows: TrainingSet, has_summary: bool) -> None:
+    columns = [name for name in rows.choices.reference if name != rows.choices.target]
+    if columns and not has_summary:
+        raise InputError(f"Only a summary has reference levels for columns such as {listed(columns)}: pass --summary.")
+    for name in columns:
+        if name not in rows.roles.having("category"):
+            reason = rows.roles.dropped.get(name, "--text")
+            raise InputError(f"Column {quoted(name)} is left out ({reason}), so it has no reference level.")
+
+
+def _test_rows(fitter: Fitter, model: Model, source: Source) -> tuple[Evaluation, Any, np.ndarray, np.ndarray | None]:
+    """An evaluation that has counted the unusable rows, and the X, y and weights of the others."""
+    files, weight = [path for path in fitter.data.source.paths if path.is_file()], fitter.data.choices.weight
+    if any(theirs.is_file() and theirs.samefile(ours) for theirs in source.paths for ours in files):
+        raise InputError(_TESTED_ON_ITSELF)
+    if weight is not None and not match_names([weight], source.names):
+        source.remarks["weight"] = f"{source.title} has no column {quoted(weight)}, so each of its rows counts once."
+        weight = None
+    evaluation, weights = new_evaluation(model, weight is not None), []
+
+    def batches() -> Iterator[tuple[Any, np.ndarray]]:
+        for batch, y, run in labelled_batches(model, source, evaluation, weight):
+            weights.append(run)
+            yield batch, y
+
+    X, y = fitter.encode(model.encoding, batches(), are_own=False)
+    return evaluation, X, y, None if weight is None else np.hstack(weights)  # type: ignore[arg-type]
+
+
+def _out_of_fold(fitter: Fitter, held: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Fold by fold: the second class's probabilities, the classes and the weights.
+
+    Each fold learns its own encoding too, since that may draw on the labels.
+    """
+    data, inside = fitter.data, np.flatnonzero(~held)
+    for fold in data.sampling.take(inside).folds(data.y[inside], FOLDS, fitter.seed):
+        is_training, is_validation = (np.isin(np.arange(len(held)), inside[side]) for side in fold)
+        model = fitter.prepare(~is_training)
+        fitter.fit(model, *fitter.encode(model.encoding, rows_of(data, ~is_training)), data.sampling.take(is_training))
+        X, y = fitter.encode(model.encoding, rows_of(data, ~is_validation))
+        yield model.estimator.predict_proba(X)[:, 1], y, data.sampling.take(is_validation).weights

@@ -49,6 +49,19 @@ class Encoding:
     def feature_names(self) -> list[str]:
         return [name for part in self.parts for name in part.names()]
 
+    def terms(self) -> tuple[list[str], np.ndarray]:
+        """The terms of the score, which are mostly columns, and each feature's position among them."""
+        terms: dict[str, int] = {}
+        runs = []
+        for part in self.parts:
+            if isinstance(part, Numbers):
+                owners = part.columns + [part.columns[at] for at in part.flagged]
+            else:
+                owners = part.names() if type(part) is Indexed else columns_of(part)
+            numbers = [terms.setdefault(name, len(terms)) for name in owners]
+            runs.append(np.broadcast_to(np.array(numbers, np.intp), part.width))
+        return list(terms), np.concatenate(runs)
+
     def canonical(self, batch: Batch) -> Batch:
         """With canonical values in those of its columns that the encoding reads."""
         values = {column.name: canonical(batch, column) for column in self.schema if column.name in batch.columns}
@@ -93,6 +106,9 @@ def learn_encoding(
         as_given = data.choices.categorical
         parts += [Categories(name, references, as_given=name in as_given) for name in roles.having("category")]
         parts += [Text(column=name) for name in roles.having("text")]
+        for part in parts:
+            if isinstance(part, Categories):
+                part.prefer(data.choices.reference.get(part.column), roles.orders.get(part.column, ()))
     encoding, rows = Encoding(kind, parts, False, roles.columns), 0
     for batch in map(encoding.canonical, filter(len, batches)):
         rows += len(batch)

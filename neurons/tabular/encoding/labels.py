@@ -61,7 +61,7 @@ class Classes:
         self, labels: Sequence[str], is_multilabel: bool = False, spellings: Mapping[str, str] | None = None
     ) -> None:
         self.labels, self.is_multilabel = list(labels), is_multilabel
-        self.vocabulary = Vocabulary(labels, spellings)
+        self.spellings, self.vocabulary = spellings, Vocabulary(labels, spellings)
         self.notes: list[str] = []
 
     def positions(self, words: Words) -> np.ndarray:
@@ -115,6 +115,27 @@ def find_classes(tally: Tally, target: str, as_given: bool, sample: Batch, is_mu
         stray = quoted(values[words.argmax()].as_py())
         raise InputError(f"The target {quoted(target)} holds numbers, but one row has {stray}. Mend that row.{vouch}")
     return classes
+
+
+def in_chosen_order(classes: Classes, reference: object, positive: object, declared: Sequence[str]) -> Classes:
+    """With the `reference` first, or else the first of those `declared`; or the `positive` of two classes second."""
+    first = classes.vocabulary.first_of(declared)
+    if reference is not None:
+        first = classes.vocabulary.position_of(reference, "The reference", "the classes")
+    if positive is not None:
+        if len(classes.labels) != 2 or classes.is_multilabel:
+            raise InputError(f"--positive names one of two classes, but the labels are {listed(classes.labels)}.")
+        second = classes.vocabulary.position_of(positive, "The positive class", "the classes")
+        if reference is not None and first == second:
+            raise InputError(f"{quoted(classes.labels[second])} cannot be both the reference and the positive class.")
+        first = 1 - second
+    if not first:
+        return classes
+    labels = list(classes.labels)
+    labels.insert(0, labels.pop(first))
+    ordered = Classes(labels, classes.is_multilabel, classes.spellings)
+    ordered.notes = classes.notes
+    return ordered
 
 
 def _is_continuous(numbers: np.ndarray, classes: int, counts: np.ndarray) -> bool:

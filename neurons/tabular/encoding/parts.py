@@ -4,6 +4,7 @@ A part's fields are all that it learnt, and all that the model file stores of it
 """
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -128,7 +129,7 @@ class Categories:
     """One feature for each category, and one for a missing value if training met any. A new category has none."""
 
     column: str
-    has_reference: bool = False  # leave out the commonest category, as a fit with no penalty needs
+    has_reference: bool = False  # leave out one category, as a fit with no penalty needs
     levels: list[str] = field(default_factory=list)
     flagged: bool = False
     reference: str = ""
@@ -140,6 +141,12 @@ class Categories:
         self.entries = 0
         self.notes: list[str] = []
         self._tally = Tally()
+        self._chosen: object = None
+        self._declared: Sequence[str] = ()
+
+    def prefer(self, chosen: object, declared: Sequence[str]) -> None:
+        """The reference is the category `chosen`, or else the first of those `declared`, or else the commonest."""
+        self._chosen, self._declared = chosen, declared
 
     def names(self) -> list[str]:
         return [f"{self.column} = {level}" for level in self.levels] + [f"{self.column} is missing"] * self.flagged
@@ -168,7 +175,11 @@ class Categories:
         elif twins := look_alikes(pa.array(self.levels, pa.string())):
             self.notes.append(f"In {subject}, {quoted(twins[0])} and {quoted(twins[1])} count as different categories.")
         if self.has_reference and self.levels:
-            self.reference = max(self.levels, key=totals.__getitem__)
+            known = Vocabulary(self.levels, self.spellings)
+            at = known.first_of(self._declared)
+            if self._chosen is not None:
+                at = known.position_of(self._chosen, "The reference", f"the categories of {subject} in the rows used")
+            self.reference = max(self.levels, key=totals.__getitem__) if at is None else self.levels[at]
             self.levels.remove(self.reference)
         self._tally = Tally()
 

@@ -1,6 +1,6 @@
 """What each column is for: the target, one of the roles of a `Column`, or nothing. It is judged without the labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -30,7 +30,7 @@ class Choices:
     Parameters
     ----------
     target : str, optional
-        The column of labels. By default, the last.
+        The column of labels. By default, the last that does not weigh, split or cluster the rows.
     drop : list of str
         Columns to leave out.
     keep : list of str
@@ -39,6 +39,17 @@ class Choices:
         Columns, the target among them, whose values are categories just as they are spelt, even numbers.
     text : list of str
         Columns of free text.
+    weight : str, optional
+        The column that says how many times each row counts, in fitting and in the scores.
+    split_by : str, optional
+        A column of dates, whose latest are held out, or of groups, which are held out whole. The test rows and all
+        validation follow it.
+    clusters : str, optional
+        A column of groups within which rows may be correlated, for a summary's standard errors.
+    reference : dict, optional
+        By column, the category that a summary compares the others with. The target's becomes the first class.
+    positive : str, optional
+        Of two classes, the one that is to come second: weights, scores, a cutoff and average precision speak of it.
 
     Examples
     --------
@@ -53,6 +64,11 @@ class Choices:
     keep: Sequence[str] = ()
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
+    weight: str | None = None
+    split_by: str | None = None
+    clusters: str | None = None
+    reference: Mapping[str, object] = field(default_factory=dict)
+    positive: object = None
 
     def resolved(self, source: Source, has_target: bool = True) -> Choices:
         """With the names as the source spells them."""
@@ -62,15 +78,30 @@ class Choices:
             parts = [part for name in names for part in ([name] if name in source.names else name.split(","))]
             return list(dict.fromkeys(map(source.column, parts)))
 
-        last = (source.names or ["label"])[-1]
+        design = [name if name is None else source.column(str(name)) for name in self.design]
+        last = ([name for name in source.names if name not in design] or ["label"])[-1]
         target = source.column(last if self.target is None else str(self.target)) if has_target else None
         drop, keep, categorical, text = map(find, (self.drop, self.keep, self.categorical, self.text))
         if target in (*drop, *keep, *text):
             raise InputError(f"{quoted(target)} is the target, so it cannot be an input. Name another with --target.")
         if both := set(drop) & {*keep, *categorical, *text} | set(categorical) & set(text):
             raise InputError(f"{listed(sorted(both))} cannot have two roles at once.")
+        reference = {source.column(str(name)): level for name, level in self.reference.items()}
+        if target is not None and target in design:
+            raise InputError(f"{quoted(target)} is the target, so it cannot also weigh, split or cluster the rows.")
+        if design[0] in (*keep, *categorical, *text, *reference, *filter(None, design[1:])):
+            raise InputError(f"{quoted(str(design[0]))} holds the weights, so it cannot have another role.")
         text += [name for name in source.readers[0].texts if name not in (target, *drop, *categorical, *text)]
-        return Choices(target, drop, keep, categorical, text)
+        weight, split_by, clusters = design
+        return replace(
+            self, target=target, drop=drop, keep=keep, categorical=categorical, text=text,
+            weight=weight, split_by=split_by, clusters=clusters, reference=reference,
+        )  # fmt: skip
+
+    @property
+    def design(self) -> tuple[str | None, ...]:
+        """The columns that describe the sample."""
+        return self.weight, self.split_by, self.clusters
 
 
 @dataclass
@@ -78,6 +109,7 @@ class Roles:
     columns: list[Column] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)  # with the reason
     notes: list[str] = field(default_factory=list)
+    orders: dict[str, list[str]] = field(default_factory=dict)  # of the categories, where the source declares one
 
     def having(self, *roles: str) -> list[str]:
         return [column.name for column in self.columns if column.role in roles]
@@ -90,7 +122,8 @@ def assign_roles(profiles: Iterable[Profile], choices: Choices, source: Source) 
         if not (profile.number_count or profile.words.total or profile.stored_as & set(times.ROLES)):
             roles.dropped[name] = "empty"
             continue
-        role = "category" if name in choices.categorical else _role(profile, name in choices.keep)
+        is_category = name in choices.categorical or name in choices.reference
+        role = "category" if is_category else _role(profile, name in choices.keep)
         # A measurement with a stray word is nearly unique too, but is no identifier.
         may_identify = role == "category" or (role == "number" and (profile.number_count or ID_NAME.search(name)))
         if may_identify and name not in (*choices.keep, *choices.categorical) and (reason := profile.identifier()):
@@ -103,6 +136,10 @@ def assign_roles(profiles: Iterable[Profile], choices: Choices, source: Source) 
             )
     roles.columns += [Column(name, "text") for name in choices.text]
     return roles
+
+
+def guess_column(profile: Profile, source: Source) -> Column:
+    return _described(Column(profile.name, _role(profile, is_kept=True)), profile, source)
 
 
 def _role(profile: Profile, is_kept: bool) -> str:

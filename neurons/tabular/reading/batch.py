@@ -65,6 +65,7 @@ class Reader:
 
     kind = "table"
     is_typed = False  # whether it tells numbers from text
+    orders_categories = False  # whether a dictionary has its values in a chosen order, even if not marked so
     has_header = True
     keeps_empty_rows = False
     texts: Sequence[str] = ()  # the columns that the format declares as free text

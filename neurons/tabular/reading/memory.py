@@ -53,6 +53,8 @@ class ArrowReader(MemoryReader):
 class PandasReader(MemoryReader):
     """A named index comes first, as in the CSV file that pandas would write."""
 
+    orders_categories = True
+
     def __init__(self, frame: Any, options: ReadOptions) -> None:
         self._frame, self._levels = frame, [at for at, name in enumerate(frame.index.names) if name is not None]
         self._levels = [at for at in self._levels if frame.index.names[at] not in frame.columns]
@@ -146,7 +148,9 @@ def in_one_piece(column: pa.Array | pa.ChunkedArray) -> pa.Array:
             return pa.concat_arrays([in_one_piece(chunk) for chunk in column.chunks])
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(column.type):
-        return pa.DictionaryArray.from_arrays(column.indices, in_one_piece(column.dictionary))
+        return pa.DictionaryArray.from_arrays(
+            column.indices, in_one_piece(column.dictionary), ordered=column.type.ordered
+        )
     return column
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from .batch import Reader, ReadOptions
@@ -27,6 +28,7 @@ class ParquetReader(Reader):
         stored = sorted([*self._partition, *stored], key=lambda name: name in self._partition and name in last)
         self.names, self.repeats = unique_names(stored), renamed_repeats(stored)
         self._stored = dict(zip(self.names, stored, strict=True))
+        self.orders_categories = bool(in_frame)
         # Parquet itself forgets that numbers were categories.
         self._categorical = {column["name"] for column in in_frame if column["pandas_type"] == "categorical"}
 
@@ -46,4 +48,7 @@ class ParquetReader(Reader):
         if name in self._partition:
             return pa.repeat(pa.scalar(self._partition[name], pa.string()), batch.num_rows)
         column = in_one_piece(batch[name])
-        return column.dictionary_encode() if name in self._categorical and pa.types.is_integer(column.type) else column
+        if name in self._categorical and pa.types.is_integer(column.type):
+            levels = pc.unique(column).drop_null().sort()  # as pandas orders them
+            return pa.DictionaryArray.from_arrays(pc.index_in(column, levels), levels)
+        return column

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...errors import quoted
-from ..reading.cells import folded, normalized, strings
+from ...errors import InputError, listed, quoted
+from ..reading.cells import folded, normalized, strings, tidy
 from .numbers import ANSWERS, TRUTH
 
 NEW = -1
@@ -104,6 +104,16 @@ class Vocabulary:
                 found[others] = list(map(self._nearest, values.take(others).to_pylist()))
             self._last = values, found
         return found
+
+    def first_of(self, values: Sequence[str]) -> int | None:
+        """The position of the first of these values that is a level."""
+        return next((at for at in self.positions(strings(map(tidy, values))).tolist() if at != NEW), None)
+
+    def position_of(self, value: object, subject: str, among: str) -> int:
+        """For a value that a user names."""
+        if (at := self.first_of([str(value)])) is None:
+            raise InputError(f"{subject} {quoted(str(value))} is not among {among}: {listed(self.levels)}.")
+        return at
 
     def respelt(self, values: pa.Array, counts: np.ndarray) -> dict[str, str]:
         """The values that occur and stand for a level spelt otherwise, each with that level."""

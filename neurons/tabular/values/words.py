@@ -46,6 +46,14 @@ def read_words(batch: Batch, name: str) -> Words:
         raise not_text(batch, name) from None
 
 
+def declared_order(batch: Batch, name: str) -> list[str]:
+    """The categories of an ordered or a pandas categorical column, in their order; else none."""
+    cells = batch.columns[name]
+    if pa.types.is_dictionary(cells.type) and (cells.type.ordered or batch.reader.orders_categories):
+        return as_text(cells.dictionary).drop_null().to_pylist()
+    return []
+
+
 def not_text(batch: Batch, name: str) -> InputError:
     return InputError(
         f"{batch.reader.origin}: column {quoted(name)} holds {batch.columns[name].type}, where each cell should be "
