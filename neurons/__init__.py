@@ -13,6 +13,7 @@ lazy from .tabular.model import Model
 lazy from .tabular.model_file import load, save
 lazy from .tabular.predictions import write_predictions
 lazy from .tabular.reading import ReadOptions, Source
+lazy from .tabular.sql import to_sql
 lazy from .tabular.summary import SummaryOptions
 lazy from .tabular.training import train
 
@@ -41,6 +42,7 @@ __all__ = [
     "evaluate",
     "load",
     "save",
+    "to_sql",
     "train",
     "write_predictions",
 ]

@@ -8,7 +8,7 @@ import click
 
 from ..errors import printable
 from . import process
-from .commands import evaluate, inspect, predict, train
+from .commands import evaluate, export, inspect, predict, train
 
 
 class _Commands(click.Group):
@@ -41,7 +41,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, predict, evaluate, inspect],
+    commands=[train, predict, evaluate, inspect, export],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="fastneurons")

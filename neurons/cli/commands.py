@@ -1,4 +1,4 @@
-"""train, predict, evaluate and inspect."""
+"""train, predict, evaluate, inspect and export."""
 
 import json
 import math
@@ -96,7 +96,9 @@ def train(
 @options.model_file
 @options.files
 @click.option("--output", "-o", metavar="CSV", help="Write here instead of to standard output.")
-@click.option("--id", "key", metavar="COLUMN", help="Copy this column through.")
+@options.key
+@click.option("--top", type=click.IntRange(1), metavar="K", help="Give the K likeliest labels, not every class.")
+@click.option("--explain", type=click.IntRange(1), metavar="K", help="Add each score's K largest contributions.")
 @options.threshold
 @options.cutoff
 @options.reading
@@ -116,7 +118,7 @@ def predict(
     to_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
     with _status(shown=to_file) as progress, destination as stream:
         progress("Predicting")
-        neurons.write_predictions(model, source, stream, key)
+        neurons.write_predictions(model, source, stream, key, top=flags["top"], explain=flags["explain"])
         stream.flush()
     for note in source.notes:
         click.echo(printable(note), err=True)
@@ -162,7 +164,7 @@ def evaluate(
 @options.as_json
 @click.option("--top", type=click.IntRange(0), default=20, show_default=True, help="How many weights to show.")
 def inspect(model_file: str, as_json: bool, top: int) -> None:
-    """Show a model's settings, columns, classes and strongest weights.
+    """Show a model's settings, columns, classes and strongest weights, in the columns' own units.
 
     \b
     Example:
@@ -172,9 +174,30 @@ def inspect(model_file: str, as_json: bool, top: int) -> None:
 
     model = _load(model_file)
     if as_json:
-        _print_json(report.model_facts(model, top))
+        _print_json(report.model_facts(model, top, original_units=True))
     else:
         report.show_model(model, top)
+
+
+@click.command()
+@options.model_file
+@click.option("--to", type=click.Choice(["sql"]), required=True, expose_value=False, help="The language.")
+@click.option("--dialect", type=click.Choice(["sqlite", "duckdb"]), default="sqlite", show_default=True)
+@click.option("--table", metavar="NAME", default="data", show_default=True, help="The table or view to score.")
+@options.key
+@click.option("--output", "-o", metavar="FILE", help="Write here instead of to standard output.")
+def export(model_file: str, dialect: str, table: str, key: str | None, output: str | None) -> None:
+    """Write a table model as one SELECT that scores raw rows.
+
+    \b
+    Example:
+      neurons export titanic.model --to sql --dialect duckdb --table passengers --id PassengerId
+    """
+    check_outputs([output], [model_file])
+    query = neurons.to_sql(_load(model_file), dialect, table, key)
+    with nullcontext(sys.stdout.buffer) if output is None else write_atomically(output) as stream:
+        stream.write(query.encode())
+        stream.flush()
 
 
 def _given(flags: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -57,6 +57,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON o
 labels = click.option("--labels", metavar="FILE", multiple=True, help="The labels of a .npy file's rows.")
 threshold = click.option("--threshold", type=float, help="Abstain unless a class's probability exceeds this.")
 
+key = click.option("--id", "key", metavar="COLUMN", help="Copy this column through.")
 weight = click.option("--weight", metavar="COLUMN", help="How many times each row counts.")
 cutoff = click.option("--cutoff", metavar="P", help="Answer the second of two classes from this probability on.")
 

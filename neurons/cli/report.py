@@ -20,8 +20,8 @@ SHOWN_CLASSES = 30
 CLASSES_ACROSS = 12
 
 
-def model_facts(model: Model, top: int = SHOWN_WEIGHTS) -> dict[str, Any]:
-    estimator = model.estimator
+def model_facts(model: Model, top: int = SHOWN_WEIGHTS, original_units: bool = False) -> dict[str, Any]:
+    estimator, weights = model.estimator, model.weights(top, original_units=original_units)
     return {
         "model": type(estimator).__name__,
         "settings": {name: _plain(value) for name, value in _settings(estimator).items()},
@@ -33,8 +33,8 @@ def model_facts(model: Model, top: int = SHOWN_WEIGHTS) -> dict[str, Any]:
         "classes": model.classes,
         "threshold": model.threshold,
         "cutoff": model.cutoff,
-        "intercept": estimator.intercept_.tolist(),
-        "weights": {name: weights.tolist() for name, weights in model.strongest_weights(top)},
+        "intercept": weights.intercept.tolist(),
+        "weights": _plain(weights.features),
     }
 
 
@@ -123,7 +123,7 @@ def show_model(model: Model, top: int) -> None:
     if model.threshold is not None:
         _say(f"Abstains unless a probability exceeds {model.threshold:g}")
     _show_cutoff(model.cutoff, model.classes)
-    _show_weights(model, top)
+    _show_weights(model, top, original_units=True)
 
 
 def _show_cutoff(cutoff: float | None, classes: list[str]) -> None:
@@ -199,12 +199,13 @@ def _show_classes(evaluation: Evaluation, subject: str) -> None:
         )
 
 
-def _show_weights(model: Model, count: int) -> None:
-    strongest, outputs = model.strongest_weights(count), model.outputs
-    scaled = model.encoding.is_standardised
-    title = ("Weights" if count >= model.encoding.width else "Strongest weights") + " (numbers standardised)" * scaled
+def _show_weights(model: Model, count: int, original_units: bool = False) -> None:
+    found, outputs = model.weights(count, original_units=original_units), model.outputs
+    strongest = list(found.features.items())
+    units = " (in original units)" if original_units else " (numbers standardised)" * model.encoding.is_standardised
+    title = ("Weights" if count >= model.encoding.width else "Strongest weights") + units
     if len(outputs) <= CLASSES_ACROSS:
-        rows = [*strongest, ("(intercept)", model.estimator.intercept_)]
+        rows = [*strongest, ("(intercept)", found.intercept)]
         _table([title, *outputs], [[name, *(f"{weight:+#.4g}" for weight in weights)] for name, weights in rows])
     else:
         peaks = [(name, weights, np.abs(weights).argmax()) for name, weights in strongest]

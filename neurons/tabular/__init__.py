@@ -4,5 +4,6 @@ reading/      files, pipes, frames and records → batches of Arrow columns
 values/       cells → canonical values
 encoding/     canonical values → X and y, by what the training rows show
 fitting       X and y → a `Model`, for `training` (files and frames) and `classifier` (scikit-learn)
-evaluation, predictions, model_file: what is done with a model
+sampling, split, cutoff, summary: the rows' weights and splits, and what `training` chooses or tests with them
+evaluation, predictions, explanation, weights, sql/, model_file: what is done with a model
 """

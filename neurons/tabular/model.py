@@ -14,12 +14,14 @@ from .encoding import Encoding
 from .encoding.novelty import Novelty
 from .encoding.parts import Numbers
 from .encoding.records import RecordEncoder
+from .explanation import Contributions, Explainer, Explanation
 from .reading import Batch, Data, Expected, Paths, ReadOptions, Source
 from .reading.batch import LABEL
 from .reading.cells import MISSING
 from .reading.memory import as_records
 from .reading.names import positional_names
 from .values import Column
+from .weights import Weights, named_weights
 
 ABSTAIN = -1
 SCORES_AT_ONCE = 1 << 21
@@ -161,6 +163,63 @@ class Model:
         answer = self.estimator.predict_proba
         return _joined([rowwise(answer, X) for X in self.encode(data, options)], np.zeros((0, len(self.classes))))
 
+    def predict_top(self, data: Data, count: int, options: ReadOptions | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's likeliest labels, the likeliest first.
+
+        Parameters
+        ----------
+        data : file names, data frame, Arrow table, dict, list of dicts or Source
+            Columns are matched by name. One dict is one row.
+        count : int
+            How many labels to give; all, if there are fewer.
+        options : ReadOptions, optional
+            How to read the data.
+
+        Returns
+        -------
+        labels, probabilities : ndarray of shape (rows, count)
+            A model that has no probabilities gives its scores.
+
+        Examples
+        --------
+        >>> import neurons
+        >>> neurons.train("data/iris.csv").model.predict_top("data/iris.csv", 2)[0][0].tolist()
+        ['setosa', 'versicolor']
+        """
+        nothing = np.zeros((0, min(check_count(count), len(self.classes))), np.intp)
+        runs = [self.rank(X, count) for X in self.encode(data, options)]
+        positions, values = (_joined([run[at] for run in runs], nothing) for at in range(2))
+        return self._labels[positions], values
+
+    def explain(self, data: Data, count: int | None = None, options: ReadOptions | None = None) -> list[Explanation]:
+        """What each column, pair of columns or word adds to each row's score.
+
+        Parameters
+        ----------
+        data : file names, data frame, Arrow table, dict, list of dicts or Source
+            Columns are matched by name. One dict is one row.
+        count : int, optional
+            How many of a row's largest contributions to name. By default, all that are not 0.
+        options : ReadOptions, optional
+            How to read the data.
+
+        Returns
+        -------
+        list of Explanation
+            One for each row, with `score_for`, `score`, `intercept`, `contributions` and `other`.
+
+        Examples
+        --------
+        >>> import neurons
+        >>> rows = [{"plan": "basic", "left": "yes"}, {"plan": "gold", "left": "no"}]
+        >>> (why,) = neurons.train(rows, test_size=0).model.explain({"plan": "basic"})
+        >>> why.score_for, why.contributions["plan"] > 0
+        ('yes', True)
+        """
+        count = count if count is None else check_count(count)
+        runs = (self.contributions(batch, X, count) for batch, X in self.encoded(self.open(data, options)))
+        return [explanation for run in runs for explanation in run.explanations(self.outputs)]
+
     def predict_text(self, texts: str | Iterable[str]) -> np.ndarray:
         """`predict`, for a model whose only input is one column of text.
 
@@ -256,11 +315,28 @@ class Model:
             raise InputError(f"Only training can choose a cutoff for {cutoff}. Give a probability here.")
         return self if value is None else replace(self, cutoff=value)
 
-    def strongest_weights(self, count: int) -> list[tuple[str, np.ndarray]]:
-        """The `count` features with the largest weights, each with its weight for every output."""
-        coef, names = self.estimator.coef_, self.encoding.feature_names()
-        order = np.argsort(-np.maximum(coef.max(axis=0), -coef.min(axis=0)), kind="stable")
-        return [(names[at], coef[:, at]) for at in order[:count]]
+    def weights(self, count: int | None = None, *, original_units: bool = True) -> Weights:
+        """The weights by name.
+
+        Parameters
+        ----------
+        count : int, optional
+            How many of the strongest to give. By default, all.
+        original_units : bool, default True
+            A number's weight is for one of its own units. Otherwise it is for the scaled feature.
+
+        Returns
+        -------
+        Weights
+            With `intercept` and `features`.
+
+        Examples
+        --------
+        >>> import neurons
+        >>> neurons.train("data/iris.csv").model.weights(2).intercept.shape
+        (3,)
+        """
+        return named_weights(self.encoding, self.estimator.coef_, self.estimator.intercept_, count, original_units)
 
     def batches(self, source: Source, extra: Sequence[str] = (), *, every_row: bool = True) -> Iterator[Batch]:
         """Batches that are short enough for their scores to fit in memory."""
@@ -307,6 +383,22 @@ class Model:
             choices[probabilities.max(axis=1) <= self.threshold] = ABSTAIN
         return choices, probabilities
 
+    def rank(self, X: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of each encoded row's likeliest classes, and their probabilities or else scores."""
+        scores = rowwise(self.estimator.decision_function, X)  # they still differ where probabilities round to 0
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        positions = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+        values = rowwise(self.estimator.predict_proba, X) if self.has_probabilities else scores
+        return positions, np.take_along_axis(values, positions, axis=1)
+
+    def contributions(self, batch: Batch, X: Any, count: int | None) -> Contributions:
+        """The largest of each row of a batch, which comes with its X."""
+        return self._explainer(batch, X, rowwise(self.estimator.decision_function, X), count)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.encoding, self.estimator.coef_, self.estimator.intercept_)
+
     @cached_property
     def _labels(self) -> np.ndarray:
         return np.array([*self.classes, ""])
@@ -325,6 +417,12 @@ def rowwise(answer: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
 
 def _joined(runs: list[np.ndarray], nothing: np.ndarray) -> np.ndarray:
     return runs[0] if len(runs) == 1 else np.concatenate([nothing, *runs])
+
+
+def check_count(count: int) -> int:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"The number to show must be a whole number of at least 1, not {count!r}.")
+    return int(count)
 
 
 def check_threshold(

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .model import Model
+from .explanation import Contributions
+from .model import Model, check_count
 from .reading import Batch, Source
 from .reading.cells import matches, strings
 from .values.words import as_text, not_text
@@ -14,7 +15,15 @@ from .values.words import as_text, not_text
 LABEL_SEPARATOR = "|"
 
 
-def write_predictions(model: Model, source: Source, output: BinaryIO, key: str | None = None) -> int:
+def write_predictions(
+    model: Model,
+    source: Source,
+    output: BinaryIO,
+    key: str | None = None,
+    *,
+    top: int | None = None,
+    explain: int | None = None,
+) -> int:
     """Writes each row's label and any probabilities as CSV, as soon as its batch has been read.
 
     The label is empty for an abstention. A multilabel model's labels are joined by "|".
@@ -29,6 +38,10 @@ def write_predictions(model: Model, source: Source, output: BinaryIO, key: str |
         Where to write.
     key : str, optional
         A column to copy through, in front of the label.
+    top : int, optional
+        Write this many of the likeliest labels with their probabilities, in place of a column for each class.
+    explain : int, optional
+        Add the score and this many of its largest contributions, as in `Model.explain`.
 
     Returns
     -------
@@ -46,7 +59,9 @@ def write_predictions(model: Model, source: Source, output: BinaryIO, key: str |
     b'label,p_setosa,p_versicolor,p_virginica'
     """
     keys = [] if key is None else [source.column(key)]
-    header = ["label", *(f"p_{label}" for label in model.classes if model.has_probabilities)]
+    top = top if top is None else min(check_count(top), len(model.classes))
+    explain = explain if explain is None else min(check_count(explain), model.encoding.width)
+    header = _header(model, top, explain)
     header = [*(f"input_{name}" if name in header else name for name in keys), *header]
     on_terminal, rows = output.isatty(), 0
     labels = _cells(strings([*model.classes, ""]), on_terminal)
@@ -60,8 +75,14 @@ def write_predictions(model: Model, source: Source, output: BinaryIO, key: str |
             columns.append(_cells(pc.binary_join(chosen, LABEL_SEPARATOR), on_terminal))
         else:
             columns.append(labels.take(choices % len(labels)))
-        if probabilities is not None:
-            columns += [pa.array(column).cast(pa.string()) for column in probabilities.T]
+        if top:
+            for positions, values in zip(*(of.T for of in model.rank(X, top)), strict=True):
+                columns += [labels.take(positions), _numbers(values)]
+        elif probabilities is not None:
+            columns += map(_numbers, probabilities.T)
+        if explain:
+            outputs = labels[len(model.classes) - len(model.outputs) :]
+            columns += _explanation(model.contributions(batch, X, explain), explain, outputs, on_terminal)
         lines = pc.binary_join_element_wise(*columns, ",")
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer().to_pybytes()
         output.write(pending + text + b"\n")
@@ -69,6 +90,31 @@ def write_predictions(model: Model, source: Source, output: BinaryIO, key: str |
         pending, rows = b"", rows + len(batch)
     output.write(pending)
     return rows
+
+
+def _header(model: Model, top: int | None, explain: int | None) -> list[str]:
+    def numbered(count: int, *names: str) -> list[str]:
+        return [f"{name}_{rank + 1}" for rank in range(count) for name in names]
+
+    if top:
+        header = ["label", *numbered(top, "label", "p" if model.has_probabilities else "score")]
+    else:
+        header = ["label", *(f"p_{label}" for label in model.classes if model.has_probabilities)]
+    if explain:
+        header += ["score_for", "score", "intercept", *numbered(explain, "term", "contribution"), "other"]
+    return header
+
+
+def _explanation(found: Contributions, count: int, outputs: pa.Array, on_terminal: bool) -> list[pa.Array]:
+    columns = [outputs.take(found.outputs), _numbers(found.scores), _numbers(found.intercepts)]
+    for terms, amounts in map(found.of_rank, range(count)):
+        distinct = terms.fill_null("").dictionary_encode()
+        columns += [_cells(distinct.dictionary, on_terminal).take(distinct.indices), _numbers(amounts)]
+    return [*columns, _numbers(found.others)]
+
+
+def _numbers(values: np.ndarray | pa.Array) -> pa.Array:
+    return pa.array(values).cast(pa.string()).fill_null("")
 
 
 def _as_written(batch: Batch, name: str) -> pa.Array:

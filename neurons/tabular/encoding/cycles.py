@@ -9,7 +9,7 @@ from ..reading import Batch
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 PERIODS = {"year": 365.2425, "day": 1.0}  # in days
 HARMONICS = (1, 2)
-_FIRST_WEEKDAY = WEEKDAYS.index("Thursday")  # of 1970
+FIRST_WEEKDAY = WEEKDAYS.index("Thursday")  # of 1970
 _MOST_OF_A_YEAR = 300
 
 
@@ -31,7 +31,7 @@ class Cycles:
 
     def names(self) -> list[str]:
         names = [f"{self.column} is a {weekday}" for weekday in WEEKDAYS[self.has_reference :] if "week" in self.cycles]
-        return names + [f"{self.column}: {wave.__name__} {k}× a {cycle}" for cycle, k, wave in self._waves()]
+        return names + [f"{self.column}: {wave.__name__} {k}× a {cycle}" for cycle, k, wave in self.waves()]
 
     @property
     def width(self) -> int:
@@ -48,17 +48,17 @@ class Cycles:
         days, of_a_day = self._highs - self._lows
         is_covered = {"week": days >= 6, "year": days >= _MOST_OF_A_YEAR, "day": of_a_day > 1e-6}
         self.cycles = [cycle for cycle, covered in is_covered.items() if covered]
-        self.entries *= ("week" in self.cycles) + len(self._waves())
+        self.entries *= ("week" in self.cycles) + len(self.waves())
 
     def transform(self, batch: Batch) -> np.ndarray:
         days = batch.columns[self.column] / self.units_per_day
-        weekdays = (np.floor(days) + _FIRST_WEEKDAY) % 7
+        weekdays = (np.floor(days) + FIRST_WEEKDAY) % 7
         features = [weekdays == day for day in range(self.has_reference, 7) if "week" in self.cycles]
         angles = {cycle: 2 * np.pi * (days / PERIODS[cycle] % 1) for cycle in self.cycles if cycle in PERIODS}
-        features += [np.nan_to_num(wave(k * angles[cycle])) for cycle, k, wave in self._waves()]
+        features += [np.nan_to_num(wave(k * angles[cycle])) for cycle, k, wave in self.waves()]
         return np.array(features, float).T
 
-    def _waves(self) -> list[tuple[str, int, np.ufunc]]:
+    def waves(self) -> list[tuple[str, int, np.ufunc]]:
         cycles = [cycle for cycle in PERIODS if cycle in self.cycles]
         return [(cycle, k, wave) for cycle in cycles for k in HARMONICS for wave in (np.sin, np.cos)]
 

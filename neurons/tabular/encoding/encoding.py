@@ -49,6 +49,11 @@ class Encoding:
     def feature_names(self) -> list[str]:
         return [name for part in self.parts for name in part.names()]
 
+    def spans(self) -> list[tuple[Part, slice]]:
+        """Each part, with its columns of X."""
+        ends = np.cumsum([part.width for part in self.parts]).tolist()
+        return [(part, slice(end - part.width, end)) for part, end in zip(self.parts, ends, strict=True)]
+
     def terms(self) -> tuple[list[str], np.ndarray]:
         """The terms of the score, which are mostly columns, and each feature's position among them."""
         terms: dict[str, int] = {}

@@ -1,0 +1,102 @@
+"""Why a row got its score: what each column, pair of columns or word added to it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from .encoding import Encoding
+from .encoding.parts import Text
+from .reading import Batch
+from .reading.cells import strings
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """One row's score, which is `intercept` + the `contributions` + `other`.
+
+    Attributes
+    ----------
+    score_for : str
+        The class whose score it is: the second of two, and otherwise the likeliest.
+    score : float
+        For logistic regression of two classes, the log odds.
+    intercept : float
+    contributions : dict
+        By column, pair of columns or word, the largest in size first.
+    other : float
+        The sum of those that are not shown.
+
+    Examples
+    --------
+    >>> import neurons
+    >>> first = neurons.train("data/iris.csv").model.explain("data/iris.csv", 2)[0]
+    >>> first.score_for, round(first.intercept + sum(first.contributions.values()) + first.other - first.score, 9) == 0
+    ('setosa', True)
+    """
+
+    score_for: str
+    score: float
+    intercept: float
+    contributions: dict[str, float]
+    other: float
+
+
+class Contributions(NamedTuple):
+    """Those of a batch. Each row's lie together, the largest in size first."""
+
+    outputs: np.ndarray  # by row, as are the next four
+    scores: np.ndarray
+    intercepts: np.ndarray
+    others: np.ndarray
+    starts: np.ndarray  # and the last row's end
+    terms: pa.Array
+    amounts: np.ndarray
+
+    def explanations(self, labels: list[str]) -> list[Explanation]:
+        terms, amounts, starts = self.terms.to_pylist(), self.amounts.tolist(), self.starts.tolist()
+        rows = zip(*(column.tolist() for column in self[:4]), starts[:-1], starts[1:], strict=True)
+        return [
+            Explanation(labels[output], score, intercept, dict(zip(terms[a:b], amounts[a:b], strict=True)), other)
+            for output, score, intercept, other, a, b in rows
+        ]
+
+    def of_rank(self, rank: int) -> tuple[pa.Array, pa.Array]:
+        """Each row's term and amount at this place; null where it has fewer."""
+        places = self.starts[:-1] + rank
+        at = pa.array(places, mask=places >= self.starts[1:])
+        return self.terms.take(at), pa.array(self.amounts).take(at)
+
+
+class Explainer:
+    def __init__(self, encoding: Encoding, coef: np.ndarray, intercept: np.ndarray) -> None:
+        self._encoding, self._coef, self._intercept = encoding, coef, intercept
+        names, self._term_of = encoding.terms()
+        for part, features in encoding.spans():
+            if isinstance(part, Text):
+                self._term_of[features] = len(names) + np.arange(part.width)
+                names += part.names()
+        self._names = strings(names)
+
+    def __call__(self, batch: Batch, X: Any, scores: np.ndarray, count: int | None) -> Contributions:
+        """The `count` largest of each row, or all. X is the batch encoded, and `scores` its decision function."""
+        scores = scores.reshape(len(batch), -1)
+        outputs = scores.argmax(axis=1)
+        entries = sparse.csr_array(X).tocoo()
+        amounts = entries.data * self._coef[outputs[entries.row], entries.col]
+        shape = len(batch), len(self._names)
+        by_term = sparse.csr_array((amounts, (entries.row, self._term_of[entries.col])), shape)  # adds up repeats
+        by_term.eliminate_zeros()
+        sizes = np.diff(by_term.indptr)
+        rows = np.arange(len(batch)).repeat(sizes)
+        order = np.lexsort((-np.abs(by_term.data), rows))
+        most = len(rows) if count is None else min(count, len(rows))
+        is_shown = np.arange(len(rows)) - by_term.indptr[rows] < most
+        others = np.bincount(rows[~is_shown], by_term.data[order[~is_shown]], len(batch)).astype(float)
+        return Contributions(
+            outputs, scores[np.arange(len(batch)), outputs], self._intercept[outputs], others,
+            np.append(0, np.minimum(sizes, most).cumsum()),
+            self._names.take(by_term.indices[order[is_shown]]), by_term.data[order[is_shown]],
+        )  # fmt: skip
