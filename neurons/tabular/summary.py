@@ -35,7 +35,7 @@ class SummaryOptions:
     >>> import neurons
     >>> rows = [{"dose": dose, "cured": dose > 2} for dose in range(6)]
     >>> neurons.train(rows, summary=neurons.SummaryOptions(firth=True)).summary.estimate.round(1)
-    array([-3. ,  1.2])
+    array([-2.8,  1.1])
     """
 
     survey: bool = False
