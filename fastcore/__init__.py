@@ -5,18 +5,18 @@ if __name__ == "fastcore":
 
 from .columns import Moments
 from .dataset import Dataset, NotFiniteError, csr_around, rank_table, sum_by_class
-from .exact.coarse import coarse_problem, coarse_stride, thinned
-from .exact.path import Path
+from .exact.path import Path, null_model
 from .exact.problem import Problem, Solution, Stop
-from .exact.solve import solve, solve_sums
-from .exact.sums import Evaluation, Frame, LocalSums, Request
+from .exact.solve import solve
+from .exact.sums import DualSums, Evaluation, Frame, LocalSums, Request, Sums, deviations, thinned
 from .loops.cholesky import assemble_softmax
 from .loops.curvature import Form
 from .loops.prediction import Answer
 from .loops.selection import look_up_indices, mark_indices
-from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
+from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, SQUARED_HINGE, Loss
 from .minibatch.settings import Settings, Stopping
 from .minibatch.trainer import Trainer
+from .penalties import Penalty
 from .prediction import mean_loss, predict, require_finite, weighty
 from .runtime.blas import serial_blas
 from .runtime.buffers import PLAIN_TYPES

@@ -63,9 +63,10 @@ class Dataset:
     X is CSR of float32 or float64, or any float array with contiguous rows. `targets` has an int32 class for each row
     of X, or is rows × outputs in C order, as float64 or uint8. With one output, class 1 is the positive one.
     `rows` (int64) picks rows, and `weights` (float64) has an entry for each picked row. None means all, and ones.
+    `offsets` (float64, rows of X × outputs) are added to the scores. Only the exact solvers take them.
     """
 
-    __slots__ = ("X", "count", "outputs", "rows", "targets", "total_weight", "weights")
+    __slots__ = ("X", "count", "offsets", "outputs", "rows", "targets", "total_weight", "weights")
 
     def __init__(
         self,
@@ -74,8 +75,10 @@ class Dataset:
         outputs: int,
         weights: np.ndarray | None = None,
         rows: np.ndarray | None = None,
+        offsets: np.ndarray | None = None,
     ) -> None:
         self.X, self.targets, self.outputs, self.weights, self.rows = X, targets, outputs, weights, rows
+        self.offsets = offsets
         self.count: int = X.shape[0] if rows is None else len(rows)
         self.total_weight = float(self.count if weights is None else weights.sum())
 
@@ -106,7 +109,16 @@ class Dataset:
         if self.weights is not None:
             weights = self.weights[examples] * (1 if weights is None else weights)
         rows = np.asarray(examples, np.int64) if self.rows is None else self.rows[examples]
-        return Dataset(self.X, self.targets, self.outputs, weights, rows)
+        return Dataset(self.X, self.targets, self.outputs, weights, rows, self.offsets)
+
+    def over(self, X: Any) -> Dataset:
+        """The same examples with other columns."""
+        return Dataset(X, self.targets, self.outputs, self.weights, self.rows, self.offsets)
+
+    def with_rows(self, X: Any) -> Dataset:
+        """The same examples, where X has just one row for each."""
+        offsets = self.offsets if self.offsets is None or self.rows is None else self.offsets[self.rows]
+        return Dataset(X, self.own_targets(), self.outputs, self.weights, None, offsets)
 
     def own_targets(self) -> np.ndarray:
         return self.targets if self.rows is None else self.targets[self.rows]

@@ -1,6 +1,10 @@
-"""What solvers need to know of each loss. Its formula is the function of the same name in `kernels/losses.py`."""
+"""What solvers need to know of each loss. Its formulas are the function of the same name in `kernels/losses.py`."""
 
 from typing import NamedTuple
+
+import numpy as np
+
+ABSENT = 1e-18  # the probability given to a class that has no weight
 
 
 class Loss(NamedTuple):
@@ -16,8 +20,20 @@ class Loss(NamedTuple):
         """Whether the gradient grows with the error, so that one long row can make a step overshoot."""
         return not (self.probabilistic or self.mistake_driven)
 
+    def link(self, shares: np.ndarray) -> np.ndarray:
+        """The scores that are best for rows whose mean targets are `shares`."""
+        if not self.probabilistic:
+            return 2 * shares - 1
+        logs = np.log(shares + ABSENT)
+        return logs - logs.sum() / len(logs) if self.coupled else logs - np.log(np.abs(1 - shares) + ABSENT)
+
+    def curvature_at(self, shares: np.ndarray) -> np.ndarray:
+        """Each output's second derivative at `link(shares)`."""
+        return shares * (1 - shares) + ABSENT if self.probabilistic else np.full(len(shares), self.curvature)
+
 
 PERCEPTRON = Loss("perceptron", 0.0, mistake_driven=True)
 ADALINE = Loss("adaline", 1.0, quadratic=True)
+SQUARED_HINGE = Loss("squared_hinge", 2.0)
 LOGISTIC = Loss("logistic", 0.25, probabilistic=True)
 SOFTMAX = Loss("softmax", 0.5, probabilistic=True, coupled=True)

@@ -5,6 +5,7 @@ X is rows × features, W is outputs × features, and the scores Z and targets Y 
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_softmax
@@ -23,6 +24,12 @@ def adaline(Z: Array, Y: Array) -> tuple[Array, Array]:
     return 0.5 * ((Z - T) ** 2).sum(axis=1), Z - T
 
 
+def squared_hinge(Z: Array, Y: Array) -> tuple[Array, Array]:
+    T = 2 * Y - 1
+    short = np.maximum(0, 1 - T * Z)
+    return (short**2).sum(axis=1), -2 * T * short
+
+
 def logistic(Z: Array, Y: Array) -> tuple[Array, Array]:
     return (Y * np.logaddexp(0, -Z) + (1 - Y) * np.logaddexp(0, Z)).sum(axis=1), expit(Z) - Y
 
@@ -32,11 +39,50 @@ def softmax(Z: Array, Y: Array) -> tuple[Array, Array]:
     return -(Y * log_p).sum(axis=1), np.exp(log_p) - Y
 
 
-def objective(
-    loss: Loss, X: Array, Y: Array, W: Array, b: Array, weights: Array, l2: Array | float = 0, l1: Array | float = 0
+def penalty(
+    W: Array,
+    l2: Array | float = 0,
+    l1: Array | float = 0,
+    *,
+    scale: Array | float = 1,
+    lower: Array | float = -np.inf,
+    upper: Array | float = np.inf,
+    groups: Array | None = None,
 ) -> float:
-    """What every solver minimises. `l2` and `l1` are alpha · (1 − l1_ratio) and alpha · l1_ratio, or arrays of them."""
-    return weights @ loss(X @ W.T + b, Y)[0] / weights.sum() + np.sum(l1 * np.abs(W) + l2 * W**2 / 2)
+    """`l2` and `l1` are weight_decay · (1 − l1_ratio) and weight_decay · l1_ratio, times each feature's penalty factor.
+
+    With `standardize`, `scale` is `deviations`. `groups` labels each feature.
+    """
+    if (lower > W).any() or (upper < W).any():
+        return np.inf
+    sizes, ridge = np.abs(l1 * scale * W), np.sum(l2 * (scale * W) ** 2 / 2)
+    if groups is None:
+        return ridge + sizes.sum()
+    return ridge + sum(np.sum(groups == g) ** 0.5 * np.linalg.norm(sizes[:, groups == g]) for g in np.unique(groups))
+
+
+def deviations(X: Array, weights: Array) -> Array:
+    """Each column's weighted standard deviation, or 1 where it is constant."""
+    X, weights = X[weights > 0], weights[weights > 0]
+    variance = np.average((X - np.average(X, 0, weights)) ** 2, 0, weights)
+    return np.where(np.ptp(X, axis=0) > 0, np.sqrt(variance), 1)
+
+
+def objective(
+    loss: Loss,
+    X: Array,
+    Y: Array,
+    W: Array,
+    b: Array,
+    weights: Array,
+    l2: Array | float = 0,
+    l1: Array | float = 0,
+    *,
+    offset: Array | float = 0,
+    **structure: Any,
+) -> float:
+    """What every solver minimises: the mean loss plus the `penalty`."""
+    return weights @ loss(X @ W.T + b + offset, Y)[0] / weights.sum() + penalty(W, l2, l1, **structure)
 
 
 def gradient(loss: Loss, X: Array, Y: Array, W: Array, b: Array, weights: Array) -> tuple[Array, Array]:

@@ -1,11 +1,11 @@
-"""Exact solvers: they return the objective's minimiser, to within a stated fraction of its value.
+"""Exact solvers: they return the objective's minimiser, with a lower bound that proves how near it is.
 
+problem.py      the question, the answer, and the one stopping rule
 solve.py        chooses among the methods, from the problem's shape and from how they fare
-newton.py       quasi-Newton on sums over rows: every smooth loss, every penalty, any storage
-dual.py         dual coordinate ascent, for L2 on wide, sparse data
-row_space.py    for L2 on wide, dense data: runs `newton` on as many columns as there are rows
-working_set.py  for L1 on wide data: runs `newton` on the few columns that matter
-coarse.py       for tall data: starts `newton` from a fit to a sample
-path.py         for a series of penalties: starts each fit from a forecast
-information.py  the covariance of an unpenalised fit
+prox_newton.py  every smooth loss, penalty and storage, through `sums` over rows. Its parts are `objective`, `hessian`,
+                `policy`, `lbfgs`, `proximal`, `certificate`, `separation` and `subsample`
+working_set.py  in memory, on copies of a few columns: for L1 on wide data, and for small problems
+sdca.py         dual coordinate ascent, for L2 on wide, sparse data
+reductions.py   smaller or tamer problems that have the same answer
+path.py         a series of penalties
 """

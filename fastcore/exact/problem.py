@@ -1,11 +1,10 @@
-"""The question put to an exact solver, and its answer.
+"""The question put to an exact solver, its answer, and the one rule that says when to stop.
 
-With row weights s and their sum S, the objective is
-
-    Σ s · loss / S  +  Σ_j factor[j] · (l1 · |W[:, j]|₁ + l2 · |W[:, j]|² / 2)
+With row weights s, the objective is  Σ s · loss(W x + b + offset)  +  penalty(W).
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
@@ -13,6 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..losses import Loss
+from ..penalties import Penalty
+
+EPSILON = 2.0**-53
+_FINEST_TOLERANCE = 1e-12
+# Of a row's mean loss:
+_AS_GOOD_AS_ZERO = 1e-10  # an optimum below it is judged as if it were this
+_FINEST_GAP = 1e-14
 
 
 def _silent(iteration: int, objective: float) -> None:
@@ -21,45 +27,79 @@ def _silent(iteration: int, objective: float) -> None:
 
 class Problem(NamedTuple):
     loss: Loss
-    l2: float
-    l1: float
+    penalty: Penalty
     fit_intercept: bool
-    tolerance: float = 1e-4  # the objective must come within this fraction of its minimum
+    tolerance: float = 1e-4  # the objective must come within this fraction of its minimum,
     max_iterations: int = 1000
-    factor: np.ndarray | None = None
-    progress: Callable[[int, float], None] = _silent  # told each iteration's number and objective
+    progress: Callable[[int, float], None] = _silent  # told each iteration's number and mean objective
     observe: Callable[[np.ndarray, np.ndarray], None] | None = None  # shown each iteration's weights and intercepts
-    thorough: bool = False  # go on past the tolerance, to rounding error
-    rough: bool = False  # the answer is only a start for another fit, so a guess at its gap will do
+    largest_gap: float = math.inf  # and within this much of it
     imbalance: float = 0.005  # allowed in each class's predicted total: half of the 1% that we promise
+    thorough: bool = False  # go on to rounding error before proving anything
+    rough: bool = False  # the answer is only a start for another fit, and needs no proof
 
-    def after(self, earlier: Solution) -> Problem:
-        """What is left once an earlier stage has used some iterations."""
-        done, progress = len(earlier.objectives), self.progress
-        return self._replace(
-            max_iterations=self.max_iterations - done,
-            progress=lambda iteration, value: progress(done + iteration, value),
-        )
+    def allowed_gap(self, lower_bound: float, total_weight: float) -> float:
+        relative = max(self.tolerance, _FINEST_TOLERANCE) * max(lower_bound, _AS_GOOD_AS_ZERO * total_weight)
+        return max(min(relative, max(self.largest_gap, _FINEST_TOLERANCE * lower_bound)), _FINEST_GAP * total_weight)
+
+    def is_solved(self, solution: Solution, errors: Sequence[float] | np.ndarray, totals: np.ndarray) -> bool:
+        """The stopping rule. Rare classes barely move the objective, so the `errors` in their `totals` count too."""
+        weight = solution.total_weight
+        if not solution.excess <= self.allowed_gap(solution.lower_bound, weight):
+            return False
+        if not (self.fit_intercept and self.loss.probabilistic):
+            return True
+        rarer = [min(total, weight - total) for total in totals.tolist()]
+        return all(abs(e) <= self.imbalance * r or r < 1e-14 * weight for e, r in zip(errors, rarer, strict=True))
 
 
 class Stop(Enum):
     CONVERGED = "converged"
-    SEPARABLE = "separable"  # with no penalty, so that there is no minimum
+    ESTIMATED = "estimated"  # converged, by an estimate: the unpenalised weights are too many for a proof
+    SEPARABLE = "separable"  # by unpenalised weights, so that there is no minimum
     ITERATIONS = "iterations"
-    STALLED = "stalled"  # rounding error hides any further descent
+    STALLED = "stalled"  # no step makes progress
 
 
-@dataclass
+@dataclass(slots=True)
 class Solution:
+    """A solver improves one of these in place. As a start, only the first two fields and the hint count."""
+
     coef: np.ndarray  # outputs × features, float64
     intercept: np.ndarray
+    total_weight: float = 1.0
+    objective: float = math.inf
+    lower_bound: float = 0.0  # on the minimum, from a feasible dual point. No loss or penalty is below 0
     stop: Stop = Stop.ITERATIONS
-    gap: float = np.inf  # an estimate, on the high side, of the fraction by which the objective exceeds its minimum
-    objectives: list[float] = field(default_factory=list)  # one for each iteration
+    objectives: list[float] = field(default_factory=list)  # for each iteration, over the total weight
     losses: list[float] = field(default_factory=list)  # the same without the penalty
+    methods: list[str] = field(default_factory=list)  # that have worked on it
+    separating: list[int] = field(default_factory=list)  # the columns to blame for `Stop.SEPARABLE`, the worst first
     hint: Any = None  # what the solver learnt that speeds up a nearby problem on the same data
 
-    def after(self, earlier: Solution) -> Solution:
-        """Puts an earlier stage's history before its own."""
-        self.objectives[:0], self.losses[:0] = earlier.objectives, earlier.losses
-        return self
+    @property
+    def converged(self) -> bool:
+        return self.stop in (Stop.CONVERGED, Stop.ESTIMATED)
+
+    @property
+    def excess(self) -> float:
+        """How far the objective can be above its minimum, allowing for the rounding of both."""
+        return max(self.objective - self.lower_bound, 0) + 1e-13 * self.objective + 8 * EPSILON * self.total_weight
+
+    @property
+    def gap(self) -> float:
+        """The excess as a fraction of the minimum. NaN if the solver stopped on an estimate."""
+        if self.stop is Stop.ESTIMATED:
+            return math.nan
+        return self.excess / max(self.lower_bound, _AS_GOOD_AS_ZERO * self.total_weight)
+
+    def record(self, problem: Problem, loss: float, model: Callable[[], tuple[np.ndarray, np.ndarray]]) -> None:
+        """Notes an iteration that has reached `objective`. `model` gives its weights and intercepts, if wanted."""
+        self.objectives.append(self.objective / self.total_weight)
+        self.losses.append(loss / self.total_weight)
+        problem.progress(len(self.objectives), self.objectives[-1])
+        if problem.observe:
+            problem.observe(*model())
+
+    def has_room(self, problem: Problem) -> bool:
+        return len(self.objectives) < problem.max_iterations

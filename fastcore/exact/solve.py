@@ -1,114 +1,203 @@
-"""Chooses the method."""
+"""Chooses the method. Each improves one `Solution`, and proximal Newton takes over from any that stalls."""
 
-from contextlib import nullcontext
-from functools import cache, partial
+from contextlib import nullcontext, suppress
+from functools import cached_property
 
 import numpy as np
 
 from ..dataset import Dataset
 from ..prediction import weighty
 from ..runtime.blas import serial_blas
-from .coarse import minimise_from_sample
-from .dual import ascend
-from .narrowing import solve_occupied
-from .newton import minimise
-from .offsets import solve_shifted
 from .problem import Problem, Solution, Stop
-from .row_space import minimise_wide
-from .sums import LocalSums, Method, Sums
-from .working_set import minimise_sparsely
+from .prox_newton import minimise
+from .reductions import CentredColumns, OccupiedColumns, Reduction, RowSpace, solve_reduced
+from .sdca import ascend
+from .subsample import start_from_sample
+from .sums import Frame, LocalSums, Request, Sums
+from .working_set import WorkingSet
 
+_FEW_WEIGHTS = 1000  # up to here, each is promised to within 0.05 standard errors,
+_STANDARD_ERRORS_GAP = 0.05**2 / 2  # which is this much of the log likelihood
 _SMALL_WORK = 6e7  # of a Newton step: up to here, finishing to rounding error costs next to nothing
 _SMALL_ROWS = 2000
-_TINY_ENTRIES = 1 << 16
+_TINY_ENTRIES = 1 << 19
 _UNTHREADED = 64  # with fewer parameters BLAS starts no threads, and limiting it would take a twentieth of a small fit
-_RETAINED_BYTES = 16 << 20
 _NARROW = 256  # features whose Hessian is cheap
 
+_SMALL_PASS = 4e5  # rows × weights: with fewer, a pass over all rows costs less than the Python round it
+_KEPT_SCORES = 1 << 23  # rows × outputs
+
 _DUAL_BYTES = 512 << 20
-# Weights × a row's entries / rows. Below it a diagonal curvature needs as few passes, and they use all threads.
+# Weights × a row's entries / rows. Below it a diagonal Hessian needs as few passes, and they use all threads.
 _LEAST_DUAL_BREADTH = 50
 _MOST_DUAL_EFFECT = 3e4  # of a row's dual on its own score: the epochs needed grow with it
 _FEWEST_DUAL_EPOCHS = 10  # unlike a descent, it may pass through worse models
 _FINEST_DUAL_TOLERANCE = 1e-6
+
 _MOST_KERNEL_ROWS = 4096
+_FEW_ITERATIONS = 25
+_HARMLESS_JITTER = 1e-7  # beside the penalty's own curvature
 
 
-def solve(data: Dataset, problem: Problem, threads: int, start: Solution | None = None) -> Solution:
-    """The minimiser for data in memory or in a memory map, starting from an earlier solution if one is given."""
-    _retain_freed_blocks()
-    data = weighty(data)
-    rows, features = data.X.shape
-    size = data.outputs * (min(features, data.count) + 1 if _is_ridge(problem) else features + 1)
-    small = size**2 * (data.count + size / 3) <= _SMALL_WORK and data.count <= _SMALL_ROWS
-    if data.sparse and rows * features <= (8 if small else 1) * _TINY_ENTRIES:  # both layouts then give one model
-        data = Dataset(data.X.toarray(), data.targets, data.outputs, data.weights, data.rows)
-    sums = LocalSums(data, threads)
-    limit = nullcontext() if data.outputs * (features + 1) < _UNTHREADED else serial_blas()
-    with limit, np.errstate(all="ignore"):
-        if small and not sums.single and not (data.sparse and features > _NARROW):
-            problem = problem._replace(thorough=True)
-        method: Method = _dispatch
-        if data.sparse:
-            method = partial(solve_occupied, partial(solve_shifted, method) if problem.fit_intercept else method)
-        return _centred(method(sums, problem, start), problem)
+def solve(rows: Dataset | Sums, problem: Problem, threads: int, start: Solution | None = None) -> Solution:
+    """The minimiser, from an earlier solution if one is given, and `tightened` where that is cheap."""
+    solver = Solver.of(rows, threads)
+    is_tiny = isinstance(rows, Dataset) and rows.X.shape[0] * rows.X.shape[1] <= _TINY_ENTRIES
+    if isinstance(rows, Dataset) and is_tiny and rows.sparse and _is_small(solver.sums, problem):
+        solver = Solver.of(rows.over(rows.X.toarray()), threads)  # both layouts then give one model
+    return solver.solve(tightened(problem, solver.sums), start)
 
 
-def solve_sums(sums: Sums, problem: Problem, start: Solution | None = None) -> Solution:
-    """The minimiser for rows that are known only through their sums, wherever they are."""
-    with serial_blas(), np.errstate(all="ignore"):
-        return _centred(minimise(sums, problem, start), problem)
-
-
-@cache
-def _retain_freed_blocks() -> None:
-    """glibc hands a freed block back to the system, unless it has seen a larger one freed. Each iteration would then
-    fault its arrays in anew, which can take as long as its arithmetic.
+def tightened(problem: Problem, sums: Sums) -> Problem:
+    """Beyond the tolerance, few weights are found to a twentieth of their standard errors, and small float64 problems
+    to rounding error.
     """
-    np.empty(_RETAINED_BYTES, np.uint8)
+    if problem.loss.probabilistic and sums.outputs * sums.features <= _FEW_WEIGHTS:
+        problem = problem._replace(largest_gap=_STANDARD_ERRORS_GAP * min(sums.total_weight / sums.count, 1))
+    if _is_small(sums, problem) and not (sums.single or (sums.sparse and sums.features > _NARROW)):
+        problem = problem._replace(thorough=True)
+    return problem
 
 
-def _dispatch(sums: LocalSums, problem: Problem, start: Solution | None) -> Solution:
-    data = sums.data
-    if problem.l1 and sums.features > max(_NARROW, 0 if data.sparse else data.count // 16) and data.run_length == 1:
-        return minimise_sparsely(sums, problem, start)
-    if _suits_dual(data, problem):
-        solution = ascend(sums, problem, start)
-        if solution.stop is not Stop.STALLED:
-            return solution
-        usable = np.isfinite(solution.objectives[-1])
-        return minimise(sums, problem.after(solution), solution if usable else None).after(solution)
-    if _is_ridge(problem) and not data.sparse and data.count <= min(sums.features / 1.5, _MOST_KERNEL_ROWS):
-        return minimise_wide(sums, problem, start)
-    return minimise_from_sample(sums, problem, start)
+def _is_small(sums: Sums, problem: Problem) -> bool:
+    side = sums.outputs * (min(sums.features, sums.count if problem.penalty.is_ridge else sums.features) + 1)
+    return side**2 * (sums.count + side / 3) <= _SMALL_WORK and sums.count <= _SMALL_ROWS
 
 
-def _is_ridge(problem: Problem) -> bool:
-    return problem.l2 > 0 and not problem.l1 and problem.factor is None
+class Solver:
+    """For one set of rows. It keeps what several penalties can share."""
+
+    def __init__(self, sums: Sums) -> None:
+        self.sums = sums
+
+    @staticmethod
+    def of(rows: Dataset | Sums, threads: int) -> Solver:
+        return LocalSolver(LocalSums(weighty(rows), threads)) if isinstance(rows, Dataset) else Solver(rows)
+
+    def solve(self, problem: Problem, start: Solution | None = None) -> Solution:
+        sums = self.sums
+        if start is None:
+            start = Solution(np.zeros((sums.outputs, sums.features)), np.zeros(sums.outputs))
+        solution = Solution(start.coef, start.intercept, sums.total_weight, hint=start.hint)
+        with (
+            nullcontext() if sums.outputs * (sums.features + 1) < _UNTHREADED else serial_blas(),
+            np.errstate(all="ignore"),
+        ):
+            self.improve(problem, solution)
+        if (
+            problem.loss.coupled
+        ):  # softmax ignores what is added to all classes alike, so what no penalty pins sums to 0
+            solution.intercept = solution.intercept - solution.intercept.sum() / sums.outputs
+            if not problem.penalty.is_bounded and len(free := problem.penalty.unpenalised(sums.features)):
+                solution.coef[:, free] -= solution.coef[:, free].mean(axis=0)
+        return solution
+
+    def improve(self, problem: Problem, solution: Solution) -> None:
+        if not solution.coef.any():
+            start_from_sample(self.sums, problem, solution)
+        minimise(self.sums, problem, solution)
 
 
-def _suits_dual(data: Dataset, problem: Problem) -> bool:
-    if not (data.sparse and data.X.shape[1] > _NARROW and _is_ridge(problem)):
-        return False
-    values = data.X.data[:: data.X.nnz // 4096 | 1].astype(float)
-    row_norm = data.row_entries * (values @ values) / (len(values) + 1)
-    return (
-        (problem.loss.probabilistic or problem.loss.quadratic)  # the losses whose duals it knows
-        and 0 < row_norm < _MOST_DUAL_EFFECT * problem.l2 * data.count
-        and data.outputs * data.X.shape[1] * data.row_entries > _LEAST_DUAL_BREADTH * data.count
-        and 8 * data.count * data.outputs <= _DUAL_BYTES
-        and data.run_length == 1
-        and problem.max_iterations >= _FEWEST_DUAL_EPOCHS
-        and problem.tolerance >= _FINEST_DUAL_TOLERANCE
-    )
+class LocalSolver(Solver):
+    """Rows in memory or in a memory map also have methods that visit them one by one, or copy their columns."""
 
+    sums: LocalSums
 
-def _centred(solution: Solution, problem: Problem) -> Solution:
-    """Softmax ignores what is added to all classes alike, so whatever no penalty pins is made to sum to zero."""
-    if problem.loss.coupled:
-        solution.intercept -= solution.intercept.mean()
-        if not (problem.l1 or problem.l2):
-            solution.coef -= solution.coef.mean(axis=0)
-        elif problem.factor is not None:
-            solution.coef -= solution.coef.mean(axis=0) * (problem.factor == 0)
-    return solution
+    def improve(self, problem: Problem, solution: Solution) -> None:
+        sums, penalty = self.sums, problem.penalty
+        if isinstance(solution.hint, WorkingSet) or (self._suits_working_set(problem) and self._has_minimum(problem)):
+            if not isinstance(solution.hint, WorkingSet):
+                solution.hint = WorkingSet(sums.data, problem, sums.threads, solution)
+            with suppress(np.linalg.LinAlgError):  # an overflow, which proximal Newton can avoid or explain
+                solution.hint.minimise(problem, solution)
+            if solution.converged:
+                return
+            solution.hint = None
+        if sums.sparse and not (penalty.is_bounded or penalty.is_grouped) and self._occupied:
+            solve_reduced(self._occupied[0], self._occupied[1].descend, problem, solution)
+        else:
+            self.descend(problem, solution)
+
+    def descend(self, problem: Problem, solution: Solution) -> None:
+        sums = self.sums
+        if sums.sparse and problem.fit_intercept and self._centred:
+            solve_reduced(self._centred[0], self._centred[1].improve, problem, solution)
+            return
+        if self._suits_sdca(problem):
+            ascend(sums, problem, solution)
+            if solution.stop is not Stop.STALLED:
+                return
+        if problem.penalty.is_ridge and not sums.sparse and sums.count <= min(sums.features / 1.5, _MOST_KERNEL_ROWS):
+            self._descend_in_row_space(problem, solution)
+            if solution.converged:
+                return
+        super().improve(problem, solution)
+
+    @cached_property
+    def _occupied(self) -> tuple[Reduction, LocalSolver] | None:
+        reduction = OccupiedColumns.of(self.sums)
+        return (reduction, LocalSolver(reduction.sums)) if reduction else None
+
+    @cached_property
+    def _centred(self) -> tuple[Reduction, Solver] | None:
+        reduction = CentredColumns.of(self.sums)
+        return (reduction, Solver(reduction.sums)) if reduction else None
+
+    _row_space: RowSpace | None = None
+
+    def _descend_in_row_space(self, problem: Problem, solution: Solution) -> None:
+        """Where the reduction would cost as much as many iterations, those are tried first."""
+        sums = self.sums
+        iteration = sums.count * max(2 * sums.outputs, 16) + 1500 * sums.outputs  # for each feature, as in the policy
+        worth = sums.count**2 * (3 if sums.single else 2) // iteration
+        if self._row_space is None and worth >= _FEW_ITERATIONS and not problem.thorough:
+            minimise(sums, problem._replace(max_iterations=min(worth, problem.max_iterations)), solution)
+            if solution.converged or not solution.has_room(problem):
+                return
+        self._row_space = space = self._row_space or RowSpace(sums, problem.fit_intercept)
+        if space.jitter > _HARMLESS_JITTER * problem.penalty.l2:  # some columns dwarf the rest
+            return
+        solve_reduced(space, Solver(space.sums).improve, problem, solution)
+        frame = Frame(problem.loss, True, space.centre, precise=True, shifted=True)
+        parameters = np.column_stack([solution.coef, solution.intercept + solution.coef @ space.centre])
+        found = sums.evaluate(frame, parameters, Request())
+        solution.objective = found.loss + problem.penalty.l2 * np.vdot(solution.coef, solution.coef) / 2
+        if solution.converged and not problem.is_solved(solution, found.gradient[:, -1], sums.class_totals):
+            solution.stop = Stop.STALLED
+
+    def _suits_working_set(self, problem: Problem) -> bool:
+        sums, penalty = self.sums, problem.penalty
+        free = len(penalty.unpenalised(sums.features)) * sums.outputs
+        if sums.count * sums.outputs > _KEPT_SCORES or sums.data.run_length > 1 or free > _NARROW:
+            return False
+        if penalty.is_smooth:
+            weights = sums.outputs * (sums.features + 1)
+            return not free and sums.features < 1.5 * sums.count and sums.count * weights**2 <= 40 * _SMALL_PASS
+        if free == sums.features * sums.outputs:
+            return False
+        wide = sums.features > max(_NARROW, 0 if sums.sparse else sums.count // 16)
+        return wide or sums.count * sums.row_entries * sums.outputs <= _SMALL_PASS
+
+    def _has_minimum(self, problem: Problem) -> bool:
+        """That depends on the unpenalised columns alone."""
+        data, free = self.sums.data, problem.penalty.unpenalised(self.sums.features)
+        if not (len(free) and problem.loss.probabilistic):
+            return True
+        X = data.X[:, free] if data.sparse else data.X.take(free, axis=1)
+        alone = Problem(problem.loss, problem.penalty.take(free), problem.fit_intercept)
+        return Solver(LocalSums(data.over(X), self.sums.threads)).solve(alone).converged
+
+    def _suits_sdca(self, problem: Problem) -> bool:
+        data = self.sums.data
+        if not (data.sparse and data.X.shape[1] > _NARROW and problem.penalty.is_ridge):
+            return False
+        values = data.X.data[:: data.X.nnz // 4096 | 1].astype(float)
+        row_norm = data.row_entries * (values @ values) / (len(values) + 1)
+        return (
+            0 < row_norm * data.total_weight < _MOST_DUAL_EFFECT * problem.penalty.l2 * data.count
+            and data.outputs * data.X.shape[1] * data.row_entries > _LEAST_DUAL_BREADTH * data.count
+            and 8 * data.count * data.outputs <= _DUAL_BYTES
+            and data.run_length == 1
+            and problem.max_iterations >= _FEWEST_DUAL_EPOCHS
+            and problem.tolerance >= _FINEST_DUAL_TOLERANCE
+        )

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..jit.compiler import inlined
 from ..jit.tile import Tile, load, maximum, store, where, zeros
-from .elementary import exp_and_log1p
+from .elementary import elementary
 from .losses import logistic
 from .signatures import signature
 
@@ -15,8 +15,8 @@ def probabilities(dtype: str, lanes: int, link: str, logarithms: bool) -> Any:
     The link is "softmax", "sigmoids" for separate outputs, or "pair", which turns a lone score into two outputs.
     """
     V = Tile(dtype, lanes)
-    exp, log1p = exp_and_log1p(dtype)
-    formula = inlined(logistic(dtype))
+    exp, log1p, _ = elementary(dtype)
+    formula = inlined(logistic(dtype).derivatives)
 
     @inlined
     def sigmoid(z: Any) -> Any:

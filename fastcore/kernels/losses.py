@@ -1,134 +1,118 @@
-"""The losses. They see scores and targets, and know nothing of X.
+"""The losses' formulas. They see one score z and one target y in [0, 1], and know nothing of X."""
 
-A formula maps a score z and a target y in [0, 1] to the loss and its first two derivatives in z.
-`kernel` wraps the one named; softmax alone couples the outputs, and so has a loop of its own.
-"""
-
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ..jit.compiler import inlined
-from ..jit.tile import Tile, lane_sums, load, load_first, maximum, scalar, store, where, zeros
-from .elementary import exp_and_log1p
-from .signatures import signature
+from ..jit.tile import lane_sums, maximum, minimum, scalar, where
+from .elementary import elementary
 
-_MOST_FACTORS = 6  # each is at most the number of classes, and their product must fit a float32
+_STEEP = 2.5  # an effect × curvature from which a closer estimate of the curvature repays its logarithm
 
 
-def perceptron(dtype: str) -> Any:
-    def formula(z: Any, y: Any) -> Any:
+class Formulas(NamedTuple):
+    """The exact solvers need all three. A dual variable g stands in for d loss / d z."""
+
+    # (z, y) → the loss, and its first two derivatives in z.
+    derivatives: Callable[..., Any]
+    # (g, y) → the nearest g at which the convex conjugate, max over z of g z − loss, is finite; and its value there.
+    conjugate: Callable[..., Any] | None = None
+    # (z, y, g, effect) → the loss; a new g, between g and the derivative at z − effect · (new − g); and the loss's
+    # curvature on that way. It is one step of dual coordinate ascent.
+    dual_step: Callable[..., Any] | None = None
+
+
+def formulas(name: str, dtype: str) -> Formulas:
+    """Softmax has loops of its own in each kernel, and borrows the logistic loss's."""
+    return globals()["logistic" if name == "softmax" else name](dtype)
+
+
+def perceptron(dtype: str) -> Formulas:
+    def derivatives(z: Any, y: Any) -> Any:
         t = 2 * y - 1
         return maximum(-t * z, 0), where(t * z <= 0, -t, 0), 0 * t
 
-    return formula
+    return Formulas(derivatives)
 
 
-def adaline(dtype: str) -> Any:
-    def formula(z: Any, y: Any) -> Any:
+def adaline(dtype: str) -> Formulas:
+    def derivatives(z: Any, y: Any) -> Any:
         error = z - (2 * y - 1)
         return 0.5 * error * error, error, 0 * y + 1
 
-    return formula
+    def conjugate(g: Any, y: Any) -> Any:
+        return g, g * (0.5 * g + 2 * y - 1)
+
+    def dual_step(z: Any, y: Any, g: Any, effect: Any) -> Any:
+        error = z - (2 * y - 1)
+        return 0.5 * error * error, g + (error - g) / (1 + effect), 0 * y + 1
+
+    return Formulas(derivatives, conjugate, dual_step)
 
 
-def logistic(dtype: str) -> Any:
-    exp, log1p = exp_and_log1p(dtype)
+def squared_hinge(dtype: str) -> Formulas:
+    def derivatives(z: Any, y: Any) -> Any:
+        t = 2 * y - 1
+        short = maximum(1 - t * z, 0)
+        return short * short, -2 * t * short, where(short == 0, short, 2)
 
-    def formula(z: Any, y: Any) -> Any:
+    def conjugate(g: Any, y: Any) -> Any:
+        t = 2 * y - 1
+        g = t * minimum(t * g, 0)
+        return g, g * (0.25 * g + t)
+
+    def dual_step(z: Any, y: Any, g: Any, effect: Any) -> Any:
+        t = 2 * y - 1
+        short = maximum(1 - t * z, 0)
+        return short * short, t * minimum(t * (g + (2 * (z - t) - g) / (1 + 2 * effect)), 0), 0 * y + 2
+
+    return Formulas(derivatives, conjugate, dual_step)
+
+
+def logistic(dtype: str) -> Formulas:
+    exp, log1p, log = elementary(dtype)
+    secant = secant_curvature(dtype)
+
+    def derivatives(z: Any, y: Any) -> Any:
         odds = exp(-abs(z))  # of the less likely side, so that nothing overflows or cancels
         likely = 1 / (1 + odds)
         unlikely = odds * likely
         loss = log1p(odds) + where(z < 0, -y, 1 - y) * z
         return loss, where(z < 0, unlikely - y, (1 - y) - unlikely), likely * unlikely
 
-    return formula
+    def conjugate(g: Any, y: Any) -> Any:
+        g = minimum(maximum(g, -y), 1 - y)
+        yes, no = y + g, (1 - y) - g
+        return g, yes * log(yes) + no * log(no)
+
+    at = inlined(derivatives)
+
+    def dual_step(z: Any, y: Any, g: Any, effect: Any) -> Any:
+        loss, slope, _ = at(z, y)
+        mirrored = 1 - 2 * y < g + slope  # follow the less likely side
+        old, new = where(mirrored, (1 - y) - g, y + g), where(mirrored, (1 - y) - slope, y + slope)
+        largest = minimum(maximum(old, new), 0.5)
+        curvature = secant(old, new, largest * (1 - largest), effect)
+        return loss, g + (slope - g) / (1 + effect * curvature), curvature
+
+    return Formulas(derivatives, conjugate, dual_step)
 
 
-def kernel(name: str, dtype: str, lanes: int, soft: bool, curved: bool) -> Any:
-    """Replaces `scores` (outputs × rows) by weight × d loss / d score.
-
-    `targets` holds a class number for each row or, if `soft`, is shaped as `scores`. If `curved`, `curvature` gets the
-    unweighted second derivatives; for softmax, the probabilities. Added to `sums`: the weighted loss, which is not
-    finite if any score is not; then Σ|gradient|; then each output's Σ gradient. Rows are padded to whole vectors.
-    """
-    V = Tile(dtype, lanes)
-    exp, log1p = exp_and_log1p(dtype)
-    coupled = name == "softmax"
-    formula = inlined((logistic if coupled else globals()[name])(dtype))
-
-    @inlined
-    def target(targets: Any, stride: int, i: int, k: int) -> Any:
-        return load(V, targets, k * stride + i) if soft else where(load(V, targets, i) == k, zeros(V) + 1, 0)
-
-    # Each of these two gives some rows' loss as a + log1p(b).
-
-    @inlined
-    def separate(scores: Any, stride: int, outputs: int, i: int, targets: Any, weight: Any, curvature: Any) -> Any:
-        total = zeros(V)
-        for k in range(outputs):
-            at = k * stride + i
-            z = load(V, scores, at)
-            y = target(targets, stride, i, k + (outputs == 1 and not soft))  # a lone output stands for class 1
-            loss, slope, bend = formula(z, y)
-            total += loss + 0 * z
-            store(scores, at, weight * slope)
-            if curved:
-                store(curvature, at, bend)
-        return total, zeros(V)
+def secant_curvature(dtype: str) -> Any:
+    log = elementary(dtype).log
 
     @inlined
-    def softmax(scores: Any, stride: int, outputs: int, i: int, targets: Any, weight: Any, curvature: Any) -> Any:
-        first = top = load(V, scores, i)
-        best = zeros(V)
-        for k in range(1, outputs):
-            z = load(V, scores, k * stride + i)
-            top, best = maximum(top, z), where(top < z, zeros(V) + k, best)
-        # The top class's odds are 1, so class 0 takes its turn at `exp`. That 1 stays out of `rest`, so that a
-        # confident row's tiny loss and gradient keep their digits.
-        total, rest, first_odds = target(targets, stride, i, 0) * (top - first), zeros(V), zeros(V)
-        for k in range(1, outputs):
-            z = load(V, scores, k * stride + i)
-            total += target(targets, stride, i, k) * (top - z)
-            odds = exp(where(best == k, first, z) - top)
-            rest, first_odds = rest + odds, where(best == k, odds, first_odds)
-            store(scores, k * stride + i, odds)
-        store(scores, i, first_odds)
-        share = 1 / (1 + rest)
-        for k in range(outputs):
-            at, y = k * stride + i, target(targets, stride, i, k)
-            odds = load(V, scores, at)
-            store(scores, at, weight * where(best == k, (1 - y) - rest * share, odds * share - y))
-            if curved:
-                store(curvature, at, where(best == k, share, odds * share))
-        return total, rest
+    def secant(old: Any, new: Any, largest: Any, effect: Any) -> Any:
+        """A probability's mean slope in its score, between `new` and where it meets its dual, which starts at `old`.
 
-    rows = softmax if coupled else separate
+        That point solves p = new · exp(effect · (old − p)). The estimates fall a little short of it, and so are safe.
+        """
+        change = new - old
+        steep = where(effect * largest < _STEEP, 0, where(abs(change) < 0.5 * largest, 0 * old, 1))
+        if scalar(lane_sums(steep)) == 0:
+            return largest + 1e-30
+        growth = log(where(change < 0, old / (maximum(new, 0) + 1e-30), 1 + effect * change / (1 + effect * old)))
+        mean = where(change < 0, -change / growth, maximum(old, change / (0.75 * growth) - 1 / effect))
+        return where(steep == 0, largest, minimum(largest, abs(mean))) + 1e-30
 
-    @signature("LossKernel", dtype)
-    def loss(
-        scores: Any, stride: int, outputs: int, count: int, targets: Any, weights: Any, curvature: Any, sums: Any
-    ) -> None:
-        total, magnitude, product, uneven = zeros(V), zeros(V), zeros(V), zeros(V)
-        for i in range(0, count if coupled else 0, lanes):
-            weight = load_first(V, weights, i, count - i)
-            uneven += abs(weight * weight - weight)
-        even, factors = coupled and scalar(lane_sums(uneven)) == 0, 0
-        for i in range(0, count, lanes):
-            weight = load_first(V, weights, i, count - i)
-            plain, rest = rows(scores, stride, outputs, i, targets, weight, curvature)
-            total += weight * plain
-            if coupled:  # rows of weight 1 share a logarithm. `product` is that of their 1 + rest, less 1
-                product, factors = product + (weight * rest if even else rest) * (1 + product), factors + 1
-                if not even or factors == _MOST_FACTORS or i + lanes >= count:
-                    total += log1p(product) * (zeros(V) + 1 if even else weight)
-                    product, factors = zeros(V), 0
-        for k in range(outputs):
-            gradient = zeros(V)
-            for i in range(0, count, lanes):
-                g = load(V, scores, k * stride + i)
-                gradient += g
-                magnitude += abs(g)
-            sums[2 + k] += scalar(lane_sums(gradient))
-        sums[0] += scalar(lane_sums(total))
-        sums[1] += scalar(lane_sums(magnitude))
-
-    return loss
+    return secant

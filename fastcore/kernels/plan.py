@@ -214,7 +214,14 @@ class Plan:
         return kernel("answers.probabilities", self.dtype, self._row_lanes, name, logarithms)
 
     def loss(self, name: str, *, soft: bool = False, curved: bool = False) -> int:
-        return kernel("losses.kernel", name, self.dtype, self._row_lanes, soft, curved)
+        return kernel("gradients.gradients", name, self.dtype, self._row_lanes, soft, curved)
+
+    def dual_point(self, name: str, *, soft: bool, given: bool) -> int:
+        assert self.dtype == "float64"
+        return kernel("duals.dual_point", name, self._row_lanes, soft, given)
+
+    def dual_step(self, name: str) -> int:
+        return kernel("duals.dual_step", name, self.dtype, min(self._lanes, 1 << (self.outputs - 1).bit_length()))
 
     def update(self, rule: str) -> int:
         if self.sparse and self.outputs > 1:

@@ -28,6 +28,11 @@ ctypedef int (*LossKernel)(
     const Real* targets, const Real* weights, Real* curvature, double* sums,
 ) noexcept nogil
 
+ctypedef int (*DualStep)(
+    Outcome*, Outcome*, Real* scores, int64_t outputs, const Real* targets, const double* duals, double effect,
+    double* notes,
+) noexcept nogil
+
 ctypedef int (*Link)(Outcome*, Outcome*, Real* scores, int64_t stride, int64_t outputs, int64_t count) noexcept nogil
 
 ctypedef int (*Pack)(

@@ -27,6 +27,33 @@ def assemble_softmax(const floating[:, :, ::1] pairs, floating[:, ::1] hessian):
             pair += 1
 
 
+def gather_blocks(
+    const floating[:, :, ::1] matrices, const double[::1] scales, const int64_t[::1] chosen, const double[::1] diagonal
+):
+    """Some rows and columns of a block-diagonal matrix, with another diagonal: its blocks as one flat array, and the
+    places in `chosen` where they start. Block b is scales[b] times the symmetric matrices[b % len(matrices)].
+    """
+    cdef int64_t b, i, j, first, size, at = 0, side = matrices.shape[1]
+    cdef const floating* line
+    cdef const int64_t* own
+    starts = np.searchsorted(chosen, np.arange(0, len(scales) * side + 1, side))
+    cdef const int64_t[::1] bounds = starts
+    for b in range(len(scales)):
+        at += (bounds[b + 1] - bounds[b]) * (bounds[b + 1] - bounds[b])
+    result = np.empty(at)
+    cdef double* block = <double*>writable(result, FLOAT64, at)
+    for b in range(len(scales)):
+        first, size = bounds[b], bounds[b + 1] - bounds[b]
+        own = &chosen[0] + first
+        for i in range(size):
+            line = &matrices[b % matrices.shape[0], own[i] - b * side, 0] - b * side
+            block[i * size + i] = diagonal[first + i]
+            for j in range(i + 1, size):
+                block[i * size + j] = block[j * size + i] = scales[b] * line[own[j]]
+        block += size * size
+    return result, starts
+
+
 cdef class Cholesky:
     """The factors of a stack of matrices, with each diagonal entry d replaced by (d + extra) · (1 + damping).
 

@@ -5,6 +5,7 @@ import numpy as np
 from ..dataset import Dataset
 from ..kernels.plan import Plan
 from ..losses import Loss
+from .hessian import SelectedHessian
 
 class Form(IntEnum):
     NONE = 0
@@ -12,6 +13,7 @@ class Form(IntEnum):
     SHARED = 2
     BLOCKS = 3
     PAIRS = 4
+    EXACT = 5
 
 class LossCurvature:
     def __init__(
@@ -21,13 +23,9 @@ class LossCurvature:
         self,
         parameters: np.ndarray,
         gradient: np.ndarray,
-        form: Form,
-        blend: float,
-        reach: np.ndarray | None,
-        out: np.ndarray | None,
-        bends: np.ndarray | None,
+        form: Form = ...,
+        totals: np.ndarray | None = None,
+        out: np.ndarray | None = None,
+        reach: np.ndarray | None = None,
+        selected: SelectedHessian | None = None,
     ) -> float: ...
-
-def add_penalty(
-    gradient: np.ndarray, weight: float, parameters: np.ndarray, l2: np.ndarray, l1: np.ndarray | None
-) -> float: ...

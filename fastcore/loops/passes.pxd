@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ..kernels.signatures cimport LossKernel, Outcome, Product
-from ..runtime.buffers cimport Arena, Array, Reals
+from ..runtime.buffers cimport Arena, Array, Reals, get, put
 from ..runtime.matrix cimport Matrix
 from ..runtime.threadpool cimport ThreadPool
 
@@ -33,6 +33,7 @@ cdef struct Examples:
     const int32_t* labels  # either a class for each row,
     const char* soft  # or rows × outputs, as float64 or as bytes
     bint soft_bytes
+    const double* offsets  # rows × outputs, or NULL
 
 
 cdef struct Block:
@@ -86,6 +87,7 @@ cdef class LossGradient:
     cdef int run(self, Reals weights, const int64_t* order, int64_t start, int64_t stop) except -1 nogil
 
     # For a subclass that sums more. `after_block` finds the weighted gradients in `block.scores`.
+    cdef void before_block(self, Block* block, int64_t start) noexcept nogil
     cdef bint is_curved(self) noexcept
     cdef void after_block(self, Block* block, int64_t start, int64_t chunk) noexcept nogil
     cdef int after_round(self) except -1 nogil
@@ -154,6 +156,17 @@ cdef inline void score_block(Product forward, const Layout* layout, Block* block
         forward, layout, 0, layout.X.features, block.rows, block.count, block.known,
         weights, block.scores, block.stride, 1, weights + layout.W.bias * layout.W.width, 1,
     )
+
+
+cdef inline void add_offsets(
+    const Examples* examples, const Shape* W, const int64_t* rows, int64_t count, Reals scores, int64_t stride
+) noexcept nogil:
+    cdef int64_t i, k
+    cdef double score
+    for i in range(count if examples.offsets != NULL else 0):
+        for k in range(W.outputs):
+            score = get(scores, k * stride + i, W.width) + examples.offsets[rows[i] * W.outputs + k]
+            put(scores, k * stride + i, score, W.width)
 
 
 cdef inline void apply_loss(

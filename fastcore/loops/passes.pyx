@@ -56,6 +56,7 @@ cdef Examples examples_of(data) except *:
     examples.count, targets = data.count, data.targets
     examples.rows = rows_of(data.rows, examples.count, rows)
     examples.weights = <double*>readable(data.weights, FLOAT64, examples.count)
+    examples.offsets = <double*>readable(data.offsets, FLOAT64, rows * data.outputs)
     if targets.ndim == 1:
         examples.labels = <int32_t*>readable(targets, INT32, rows)
     else:
@@ -207,6 +208,9 @@ cdef class LossGradient:
             partials + chunk * self.layout.W.size * self.layout.W.width, factors, block.stride, 1, 1,
         )
 
+    cdef void before_block(self, Block* block, int64_t start) noexcept nogil:
+        pass
+
     cdef void after_block(self, Block* block, int64_t start, int64_t chunk) noexcept nogil:
         pass
 
@@ -247,7 +251,9 @@ cdef void add_chunk(LossGradient job, int64_t chunk, int thread) noexcept nogil:
     memset(sums, 0, job.sums_stride * sizeof(double))
     while start < stop:
         gather(&block, &job.examples, W, job.order, start, min(job.block_size, stop - start))
+        job.before_block(&block, start)
         score_block(job.forward, layout, &block, job.weights)
+        add_offsets(&job.examples, W, block.rows, block.count, block.scores, block.stride)
         apply_loss(job.loss, &block, W.outputs, block.scores, 0, block.count, W.width, sums)
         if job.differentiate:
             job.add(job.backward, &block, job.partials, chunk, block.scores)

@@ -1,4 +1,5 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.string cimport memcpy
 
 ctypedef char* Reals  # float32 or float64, as its owner's `width` in bytes says
 
@@ -41,6 +42,13 @@ cdef inline Dtype float_dtype(int width) noexcept nogil:
 
 cdef inline Dtype index_dtype(int width) noexcept nogil:
     return INT32 if width == 4 else INT64
+
+
+cdef inline float from_half(uint16_t half) noexcept nogil:
+    cdef uint32_t size = half & 0x7FFF, bits = (size << 13) + ((112 if size < 0x7C00 else 224) << 23)
+    cdef float normal, subnormal = <int32_t>size * <float>(1.0 / (1 << 24))
+    memcpy(&normal, &bits, 4)
+    return (normal if size >= 0x400 else subnormal) * (-1 if half >> 15 else 1)
 
 
 cdef inline double get(const char* reals, int64_t at, int width) noexcept nogil:

@@ -132,13 +132,6 @@ def guards():
         guarded = outer
 
 
-cdef inline float from_half(uint16_t half) noexcept nogil:
-    cdef uint32_t size = half & 0x7FFF, bits = (size << 13) + ((112 if size < 0x7C00 else 224) << 23)
-    cdef float normal, subnormal = <int32_t>size * <float>(1.0 / (1 << 24))
-    memcpy(&normal, &bits, 4)
-    return (normal if size >= 0x400 else subnormal) * (-1 if half >> 15 else 1)
-
-
 cdef inline void cast(const Number* numbers, int64_t step, int64_t count, Reals out, int width) noexcept nogil:
     cdef int64_t i
     if step == sizeof(Number):  # apart, so that it is vectorised

@@ -1,6 +1,6 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 
-from .buffers cimport Arena, index_at
+from .buffers cimport Arena, from_half, get, index_at
 from .threadpool cimport ThreadPool
 
 cdef struct Matrix:
@@ -25,3 +25,7 @@ cdef char* halved_starts(const Matrix* X, int64_t middle, Arena arena, ThreadPoo
 
 cdef inline int64_t row_start(const Matrix* X, int64_t row) noexcept nogil:
     return index_at(X.starts, row, X.index_width)
+
+
+cdef inline double entry(const Matrix* X, int64_t at) noexcept nogil:
+    return from_half((<uint16_t*>X.values)[at]) if X.value_width == 2 else get(X.values, at, X.value_width)

@@ -1,28 +1,44 @@
 """Tells users why a fit fell short, or can't begin."""
 
 import warnings
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
+from ..errors import listed
 from ..fastcore import Problem, Solution, Stop
 from .settings import minibatch_requests
 
 
-def warn_unless_converged(solution: Solution, problem: Problem, stacklevel: int) -> None:
-    if solution.stop is Stop.CONVERGED:
+def warn_unless_converged(solution: Solution, problem: Problem, estimator: Any, stacklevel: int) -> None:
+    if solution.converged:
         return
-    distance = f"up to about {solution.gap:.2g} of its value" if solution.gap < 1 else "far"
-    messages = {
-        Stop.SEPARABLE: "The classes are separable, so with no penalty there is no optimum: the weights could grow for "
-        "ever. They classify every training row rightly, but their size is arbitrary. Give a finite C, or for "
-        "finite unpenalised estimates use summary(firth=True).",
-        Stop.ITERATIONS: f"The fit did not converge in max_iter={problem.max_iterations} iterations: the objective may "
-        f"be {distance} above its optimum. Raise max_iter, or lower C.",
-        Stop.STALLED: f"The fit did not converge, as rounding error hides further progress: the objective may be "
-        f"{distance} above its optimum. Columns may be nearly collinear, or tol={problem.tolerance} too small.",
-    }
-    warnings.warn(messages[solution.stop], ConvergenceWarning, stacklevel=stacklevel)
+    share = solution.gap
+    bound = f"at most {_rounded_up(100 * share)}% above its optimum" if share < 10 else "not provably near its optimum"
+    if solution.stop is Stop.SEPARABLE:
+        names = getattr(estimator, "feature_names_in_", None)
+        columns = listed(f"x{j}" if names is None else str(names[j]) for j in solution.separating)
+        message = (
+            f"The classes are separable, in all rows or in some, chiefly by {columns}. With no penalty on such columns "
+            "there is no optimum: their weights could grow for ever, so their size is arbitrary. Give them a penalty, "
+            "as with a finite C, merge rare categories, or for finite unpenalised estimates use summary(firth=True)."
+        )
+    elif solution.stop is Stop.ITERATIONS:
+        message = (
+            f"The fit did not converge in max_iter={problem.max_iterations} iterations: the objective is {bound}. "
+            "Raise max_iter, or strengthen the penalty."
+        )
+    else:
+        message = (
+            f"The fit did not converge, as no step makes progress: the objective is {bound}. Columns may be too "
+            f"nearly collinear, or tol={problem.tolerance} too small, for the precision of float64."
+        )
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+
+
+def _rounded_up(value: float) -> str:
+    return f"{Context(2, ROUND_CEILING).create_decimal(value):g}"
 
 
 def warn_of_worsening(learning_rate: float | str | None) -> None:

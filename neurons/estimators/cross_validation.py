@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 lazy from matplotlib.figure import Figure
 
 from .._validation import check_features, explain_not_finite, read_targets, require_two_classes, weigh_classes
-from ..fastcore import NotFiniteError, Problem
+from ..fastcore import NotFiniteError, Penalty, Problem
 from . import settings
 from .classifiers import LogisticRegression
 from .convergence import overflow
@@ -208,7 +208,9 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
             else NamedScorer(self.scoring or "accuracy", data, targets, loss)
         )
         folds = split_folds(self.cv, given_X, weighted, for_splitter)
-        problem = Problem(loss, 0, 0, self.fit_intercept, self.tol, self.max_iter, settings.penalty_factor(self))
+        problem = Problem(
+            loss, Penalty(factor=settings.penalty_factor(self)), self.fit_intercept, self.tol, self.max_iter
+        )
         search = Search(data, problem, self.Cs_, self.l1_ratios_, folds, scorer)
 
         def report(done: int, score: float) -> None:
@@ -236,7 +238,16 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
         if hasattr(self, "feature_names_in_"):
             final.feature_names_in_ = self.feature_names_in_
         self.best_estimator_ = final
-        for name in ("coef_", "intercept_", "classes_", "multilabel_", "converged_", "history_", "total_weight_"):
+        for name in (
+            "coef_",
+            "intercept_",
+            "classes_",
+            "multilabel_",
+            "converged_",
+            "dual_gap_",
+            "history_",
+            "total_weight_",
+        ):
             setattr(self, name, getattr(final, name))
 
     def _warn_of(self, unfinished: set[float]) -> None:

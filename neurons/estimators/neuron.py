@@ -1,6 +1,7 @@
 """One trainable neuron. The four classifiers differ only in their loss and their defaults."""
 
 import copy
+import math
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter, is_
@@ -27,7 +28,6 @@ from ..fastcore import (
     Problem,
     Settings,
     Solution,
-    Stop,
     Trainer,
     mean_loss,
     require_finite,
@@ -300,17 +300,16 @@ class Neuron(CallbackSupportMixin, LinearModel):
             if validation is not None:
                 validation_losses.append(mean_loss(validation, loss, coef, intercept, threads))
             if tasks:
-                losses.append(objectives[-1] - settings.penalty_of(self, coef, total_weight))
+                losses.append(objectives[-1] - penalty.value(coef) / total_weight)
                 if tasks.end_step(self._so_far(coef, intercept)):
                     raise _Stopped(coef.copy(), intercept.copy())
 
         problem = Problem(
             loss,
-            *settings.penalties(self, total_weight),
+            penalty := settings.penalty(self, total_weight),
             self.fit_intercept,
             self.tol,
             self.max_iter,
-            settings.penalty_factor(self),
             show,
             observe if tasks or validation is not None else None,
         )
@@ -319,10 +318,11 @@ class Neuron(CallbackSupportMixin, LinearModel):
         except _Stopped as stop:
             solution = Solution(stop.args[0], stop.args[1], objectives=objectives[-len(losses) :], losses=losses)
         else:
-            warn_unless_converged(solution, problem, stacklevel=5)
+            warn_unless_converged(solution, problem, self, stacklevel=5)
         self.coef_, self.intercept_, self._trainer = solution.coef, solution.intercept, None
         self.total_weight_, self.loss_ = total_weight, solution.losses[-1]
-        self.n_iter_, self.converged_ = len(solution.objectives), solution.stop is Stop.CONVERGED
+        self.n_iter_, self.converged_ = len(solution.objectives), solution.converged
+        self.dual_gap_, self._methods = solution.gap, solution.methods
         self._record(loss=solution.losses, objective=solution.objectives, validation_loss=validation_losses)
 
     def _so_far(self, coef: np.ndarray, intercept: np.ndarray) -> dict[str, Any]:
@@ -351,6 +351,7 @@ class Neuron(CallbackSupportMixin, LinearModel):
         run = trainer.fit(data, *chosen, validation, self._threads(), progress.show, observe)
         self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
         self.n_iter_, self.converged_, self.loss_ = len(run.losses), run.converged, None
+        self.dual_gap_ = math.nan
         self._record(loss=run.losses, validation_loss=run.validation_losses)
         if run.worsened:
             warn_of_worsening(self.learning_rate)
@@ -389,6 +390,7 @@ class Neuron(CallbackSupportMixin, LinearModel):
         self.history_["loss"].append(mean)
         self.coef_, self.intercept_, self._trainer = trainer.coef, trainer.intercept, trainer
         self.n_iter_, self.converged_, self.loss_, self.total_weight_ = 1, False, None, None
+        self.dual_gap_ = math.nan
         if mean > _ALARMING_LOSS * data.outputs and not loss.mistake_driven:
             warn_of_worsening(self.learning_rate)
 

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -69,8 +70,8 @@ class Search:
         for row, l1_ratio in enumerate(self._l1_ratios):
             path = Path(training, threads)
             for column in np.argsort(self._Cs).tolist():
-                l2, l1 = split_penalty(1 / self._Cs[column] / training.total_weight, l1_ratio)
-                solution = path.solve(self._problem._replace(l2=l2, l1=l1))
+                l2, l1 = split_penalty(1 / self._Cs[column], l1_ratio)
+                solution = path.solve(self._problem._replace(penalty=replace(self._problem.penalty, l1=l1, l2=l2)))
                 with self._lock:  # a user's scorer need not be safe for threads
                     score = self._scorer(solution.coef, solution.intercept, fold.test, threads)
                     progress(next(self._done), score)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..fastcore import Settings, Stopping
+from ..fastcore import Penalty, Settings, Stopping
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -144,11 +144,13 @@ def penalties(estimator: Any, total_weight: float) -> tuple[float, float]:
     return split_penalty(alpha(estimator, total_weight) / total_weight if decay is None else decay, estimator.l1_ratio)
 
 
-def penalty_of(estimator: Any, coef: np.ndarray, total_weight: float) -> float:
-    l2, l1 = penalties(estimator, total_weight)
-    return float(
-        np.sum((l2 * coef**2 / 2 + l1 * np.abs(coef)) * (1 if (f := penalty_factor(estimator)) is None else f))
+def penalty(estimator: Any, total_weight: float) -> Penalty:
+    """Beside the summed loss."""
+    decay = estimator.weight_decay
+    l2, l1 = split_penalty(
+        alpha(estimator, total_weight) if decay is None else decay * total_weight, estimator.l1_ratio
     )
+    return Penalty(l1, l2, penalty_factor(estimator))
 
 
 def split_penalty(strength: float, l1_ratio: float) -> tuple[float, float]:

@@ -22,6 +22,7 @@ from ..fastcore import (
     Frame,
     LocalSums,
     NotFiniteError,
+    Penalty,
     Problem,
     Request,
     Solution,
@@ -75,7 +76,7 @@ class Likelihood:
 
     def solve(self, start: np.ndarray) -> np.ndarray:
         """The solver's tightest optimum or, if there is none, wherever it gave up."""
-        problem = Problem(self._loss, 0.0, 0.0, self.fit_intercept, _TOLERANCE, max_iterations=300)
+        problem = Problem(self._loss, Penalty(), self.fit_intercept, _TOLERANCE, max_iterations=300)
         solution = solve(self._data, problem, self.threads, Solution(*self._split(self._outputs(start))))
         return contrasts_of(solution.coef, solution.intercept, self.fit_intercept)
 

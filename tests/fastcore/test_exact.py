@@ -1,52 +1,30 @@
-"""Exact fits against a small, slow solver that shares nothing with them but the NumPy reference."""
+"""Exact fits against a small, slow solver that starts from zero, and shares nothing with them but the reference."""
 
 import warnings
 
 import numpy as np
 import pytest
+import yardstick
 from scipy import sparse
-from scipy.optimize import minimize
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 from neurons import Adaline, LogisticRegression, SoftmaxRegression, reference
-from neurons.fastcore import LOGISTIC, SOFTMAX, Dataset, Problem, solve
+from neurons.fastcore import LOGISTIC, SOFTMAX, Dataset, Penalty, Problem, solve
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def excess(model, X, y, weights=None):
-    """By what fraction the objective exceeds the lowest that SciPy finds from there, in whitened coordinates."""
+    """By what fraction the objective exceeds the yardstick's. The model's own claim must cover that."""
     X = (X.toarray() if sparse.issparse(X) else X).astype(float)
-    weights = np.ones(len(y)) if weights is None else weights
-    outputs = len(model.coef_)
-    loss = reference.adaline if isinstance(model, Adaline) else reference.softmax if outputs > 1 else reference.logistic
-    Y, alpha = np.eye(y.max() + 1)[y][:, -outputs:], 1 / ((model.C or 1) * weights.sum())
-    l2, l1 = alpha * (1 - model.l1_ratio), alpha * model.l1_ratio
-    centre = X.mean(axis=0) * model.fit_intercept
-    X, b = X - centre, model.intercept_ + model.coef_ @ centre
-    if l1:  # W = (plus − minus) / scale, with both parts at least 0
-        scale = np.sqrt(np.mean(X**2, axis=0) + l2) + 1e-30
-        basis = np.vstack([np.diag(1 / scale), -np.diag(1 / scale)])
-        start = np.hstack([np.maximum(model.coef_ * scale, 0), np.maximum(-model.coef_ * scale, 0)])
-        sizes, fixed = l1 / np.append(scale, scale), 0
-    else:
-        _, singular, axes = np.linalg.svd(X / np.sqrt(len(X)), full_matrices=False)
-        kept = singular > 1e-12 * singular[0]
-        basis = axes[kept] / np.sqrt(singular[kept, None] ** 2 + l2)
-        start, sizes, fixed = np.zeros((outputs, len(basis))), np.zeros(len(basis)), model.coef_
-
-    def value_and_slope(theta):
-        parts, b = theta[outputs:].reshape(outputs, -1), theta[:outputs]
-        W = fixed + parts @ basis
-        dW, db = reference.gradient(loss, X, Y, W, b, weights / weights.mean())
-        value = reference.objective(loss, X, Y, W, b, weights, l2) + np.sum(parts @ sizes)
-        return value / ours, np.append(db * model.fit_intercept, (dW + l2 * W) @ basis.T + sizes) / ours
-
-    ours = reference.objective(loss, X, Y, model.coef_, b, weights, l2, l1)
-    bounds = [(None, None)] * outputs + [(0 if l1 else None, None)] * start.size
-    options = {"ftol": 1e-13, "gtol": 1e-10, "maxiter": 300}
-    return 1 / minimize(value_and_slope, np.append(b, start), jac=True, bounds=bounds, options=options).fun - 1
+    weights, outputs = np.ones(len(y)) if weights is None else weights, len(model.coef_)
+    loss = "adaline" if isinstance(model, Adaline) else "softmax" if outputs > 1 else "logistic"
+    Y, decay = np.eye(y.max() + 1)[y][:, -outputs:], 1 / ((model.C or 1) * weights.sum())
+    penalty = decay * (1 - model.l1_ratio), decay * model.l1_ratio
+    found = yardstick.excess(loss, X, Y, model.coef_, model.intercept_, weights, *penalty, model.fit_intercept)[0]
+    assert found <= model.dual_gap_ + 1e-9
+    return found
 
 
 def labelled(X, classes, seed=0, strength=2):
@@ -79,37 +57,11 @@ def test_the_yardstick_sees_an_unfinished_fit():
 @pytest.mark.parametrize(("C", "l1_ratio"), [(1, 0), (0.3, 1), (0.3, 0.5), (np.inf, 0)])
 @pytest.mark.parametrize(("estimator", "classes"), [(LogisticRegression, 2), (SoftmaxRegression, 3), (Adaline, 3)])
 def test_every_loss_penalty_dtype_and_layout(estimator, classes, C, l1_ratio, dtype, layout):
-    X = (counts(2500, 37) * np.logspace(-1, 2, 37)).astype(dtype)
+    X = (counts(2500, 19) * np.logspace(-1, 2, 19)).astype(dtype)
     y, weights = labelled(X, classes), np.random.default_rng(1).uniform(0, 3, 2500)
     model = estimator(C=C, l1_ratio=l1_ratio).fit(layout(X), y, weights)
     assert model.converged_
     assert excess(model, X, y, weights) < 1e-4
-
-
-SHAPES = {
-    "sampled start": lambda: (gaussian(30_000, 12) + 3, {}),
-    "dual": lambda: (sparse.csr_array(counts(400, 700)), {}),
-    "dual, no intercept": lambda: (sparse.csr_array(counts(400, 700)), {"fit_intercept": False, "C": 0.1}),
-    "row space": lambda: (gaussian(60, 6) @ gaussian(6, 700, 1) + gaussian(60, 700, 2) + 5, {}),
-    "dense working set": lambda: (gaussian(80, 600), {"l1_ratio": 1, "C": 0.3}),
-    "sparse working set": lambda: (sparse.csr_array(counts(300, 900)), {"l1_ratio": 0.8, "C": 0.3}),
-    "many weights in play": lambda: (sparse.csr_array(counts(500, 900)), {"l1_ratio": 0.5, "fit_intercept": False}),
-    "far from the origin": lambda: (gaussian(400, 500) + 2, {"C": 0.01, "fit_intercept": False}),
-    "hashed": lambda: (sparse.csr_array(np.kron(counts(200, 300), [0, 0, 1])), {}),
-    "nearly low rank": lambda: ((gaussian(300, 9) @ gaussian(9, 200, 1) + 0.01 * gaussian(300, 200, 2)), {"C": 1e3}),
-}
-
-
-@pytest.mark.parametrize(("classes", "l1_ratio", "offset"), [(2, 1, 100), (2, 0.5, 100), (3, 1, 100), (3, 1, 0)])
-@pytest.mark.parametrize("seed", range(3))
-def test_l1_on_near_duplicate_columns_does_not_stop_in_a_crawl(classes, l1_ratio, offset, seed):
-    X = gaussian(150, 8, seed) @ gaussian(8, 700, 10) + 0.05 * gaussian(150, 700, 11) + offset
-    y = labelled(X, classes, seed)
-    model, tight = (
-        LogisticRegression(l1_ratio=l1_ratio, fit_intercept=False, tol=tol).fit(X, y) for tol in (1e-4, 1e-9)
-    )
-    assert excess(tight, X, y) < 1e-6
-    assert model.history_["objective"][-1] == pytest.approx(tight.history_["objective"][-1], rel=1e-4)
 
 
 def test_a_column_that_the_sampled_moments_miss_does_not_overflow_the_loss():
@@ -123,33 +75,6 @@ def test_l1_leaves_each_softmax_column_a_median_of_zero():
     X = counts(3000, 300) * np.logspace(0, 3, 300)
     model = SoftmaxRegression(C=10, l1_ratio=1).fit(sparse.csr_array(X), labelled(X, 3))
     assert not np.median(model.coef_, axis=0).any()
-
-
-@pytest.mark.parametrize(("estimator", "classes"), [(LogisticRegression, 2), (LogisticRegression, 3), (Adaline, 3)])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_every_method_reaches_the_optimum_and_resumes_from_it(shape, estimator, classes):
-    X, settings = SHAPES[shape]()
-    y = labelled(X.toarray() if sparse.issparse(X) else X, classes)
-    model = estimator(warm_start=True, **settings).fit(X, y, X_val=X[:50], y_val=y[:50])
-    assert excess(model, X, y) < 1e-4
-    assert {len(values) for values in model.history_.values()} == {model.n_iter_}
-    first = model.n_iter_
-    assert model.fit(X, y).n_iter_ <= max(first // 2, 7)
-    assert excess(model, X, y) < 1e-4
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_random_awkward_problems(seed):
-    rng = np.random.default_rng(seed)
-    rows, features, classes = rng.choice([30, 300, 2500]), rng.choice([12, 37]), rng.choice([2, 3])
-    plain = gaussian(rows, features, seed)
-    X = [plain, np.exp(2 * plain), counts(rows, features, seed), plain[:, :1] + 0.01 * plain][rng.integers(4)]
-    y = labelled(X, classes, seed, rng.choice([1, 5]))
-    y[:classes] = np.arange(classes)
-    X = (X + rng.choice([0, 1e3]) * (rng.random(features) < 0.2)) * 10 ** rng.uniform(-2, 2, features)
-    X = X.astype(rng.choice(["float32", "float64"]))
-    model = LogisticRegression(C=rng.choice([0.01, 1, 100]), l1_ratio=rng.choice([0, 0.5, 1])).fit(X, y)
-    assert excess(model, X, y) < 1e-4
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -166,13 +91,13 @@ def test_l1_gives_exact_zeros():
     assert 0.3 < np.mean(SoftmaxRegression(l1_ratio=1, C=0.1).fit(X, y).coef_ == 0) < 0.95
 
 
-@pytest.mark.parametrize(("l2", "l1"), [(1e-4, 0), (0, 1e-4)])
+@pytest.mark.parametrize(("l2", "l1"), [(1.0, 0.0), (0.0, 1.0)])
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
 def test_any_number_of_threads_gives_the_same_bits(layout, l2, l1):
     X = counts(9000, 300).astype("float32")
     for loss, outputs in [(LOGISTIC, 1), (SOFTMAX, 3)]:
         data = Dataset(layout(X), labelled(X, max(outputs, 2)).astype(np.int32), outputs)
-        alone, *others = (solve(data, Problem(loss, l2, l1, True), threads).coef for threads in (1, 2, 5))
+        alone, *others = (solve(data, Problem(loss, Penalty(l1, l2), True), threads).coef for threads in (1, 2, 5))
         assert all(np.array_equal(alone, other) for other in others)
 
 

@@ -186,16 +186,15 @@ def test_warm_start_begins_at_the_last_fit():
         model.fit(chunked(X), WORDS)
 
 
-@pytest.mark.parametrize(("kind", "brisk_entries"), [("labels", 0), ("labels", np.inf), ("soft", np.inf), ("csr", 0)])
-def test_large_partitions_start_from_a_sample(kind, brisk_entries, monkeypatch):
-    monkeypatch.setattr("neurons.backends.dask.sums._BRISK_ENTRIES", brisk_entries)
+@pytest.mark.parametrize("kind", ["labels", "soft", "csr"])
+def test_large_partitions_start_from_a_sample(kind, monkeypatch):
     repeats = 30
     rows, weights = X.repeat(repeats, axis=0), WEIGHTS.repeat(repeats)
     y = (special.softmax(SCORES, axis=1) if kind == "soft" else Y).repeat(repeats, axis=0)
     parts = chunked(rows, tuple(repeats * length for length in UNEVEN))
     parts = parts.map_blocks(sparse.csr_array) if kind == "csr" else parts
     cold = SoftmaxRegression(**TIGHT).fit(parts, y, weights)
-    monkeypatch.setattr("neurons.backends.dask.start._LEAST_ENTRIES", 0)
+    monkeypatch.setattr("neurons.fastcore.exact.subsample._ENTRIES_PER_LATENCY", 0)
     started = SoftmaxRegression(**TIGHT).fit(parts, y, weights)
     assert_same_model(started, cold)
     assert started.history_["objective"][0] < cold.history_["objective"][0]

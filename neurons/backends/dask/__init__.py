@@ -3,7 +3,6 @@
 partitions.py  runs a function on every partition, and adds up the results in a tree
 batches.py     cuts y and the weights to match the partitions of X
 statistics.py  the one look at the rows that comes before a fit
-start.py       a start for the solver, from a sample of each partition's rows
 sums.py        the exact solver's sums over rows, taken on the workers
 rows.py        the rows of a fit, as an estimator sees them
 prediction.py  the lazy predictions, and `score`

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._validation import check_features, class_factors, explain_not_finite, read_targets, weigh_classes
-from ...fastcore import Problem, Solution, solve_sums
+from ...fastcore import Problem, Solution, solve
 from .batches import Batch, labelled_batches
-from .start import coarse_start
 from .statistics import RowStatistics
 from .sums import ClusterSums
 
@@ -30,7 +29,7 @@ class DistributedRows:
 
     def solve(self, outputs: int, problem: Problem, threads: int, start: Solution | None) -> Solution:
         sums = ClusterSums(self._batches, self._statistics, outputs, threads)
-        return solve_sums(sums, problem, start or coarse_start(self._batches, self._statistics, sums, problem))
+        return solve(sums, problem, threads, start)
 
     def explain_not_finite(self) -> None:
         """Raises if X holds NaN or infinity, and says where."""

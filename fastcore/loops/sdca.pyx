@@ -1,35 +1,24 @@
-"""Dual coordinate ascent for an L2 penalty: `exact/dual.py` states the problem and names the state."""
+"""Dual coordinate ascent for an L2 penalty: `exact/sdca.py` states the problem and names the state."""
 
-from libc.math cimport INFINITY, fabs, log, log1p, sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
-from ..kernels.signatures cimport LossKernel, Product
+from ..kernels.signatures cimport PADDING, DualStep, Outcome, Product
 from ..runtime.buffers cimport FLOAT64, Arena, Reals, get, put, writable
 from ..runtime.threadpool cimport ThreadPool, check_signals, thread_pool
 from .passes cimport (
-    LOSS, TOTALS, WINDOW, Block, Examples, Layout, Shape, apply_loss, examples_of, gather, layout_of, multiply,
-    new_block, target_of, weights_of,
+    WINDOW, Block, Examples, Layout, Shape, add_offsets, examples_of, gather, layout_of, multiply, new_block, target_of,
+    weights_of,
 )
 from .shuffling cimport shuffle
 
 cdef double LEAST_VISITS = 0.3  # that a row gets in an epoch, on average
 cdef double MOST_VISITS = 30
-cdef double STEEP = 2.5  # an effect × bend from which a closer estimate of the curvature repays its logarithm
 
 
 cdef struct Note:
     # About one row. All but the first two are from its last visit.
     double norm, overlap, loss, gap, need, credit
-
-
-cdef inline double mean_bend(double old, double new, double effect) noexcept nogil:
-    """A probability's mean slope in its score, between `new` and where it meets its dual, which starts at `old`.
-
-    That point solves p = new · exp(effect · (old − p)). Both estimates fall a little short of it, and so are safe.
-    """
-    if new < old:
-        return (old - new) / log(old / (max(new, 0) + 1e-38) + 1e-9)
-    return max(old, (new - old) / (0.75 * log1p(effect * (new - old) / (1 + effect * old))) - 1 / effect)
 
 
 cdef class DualEpochs:
@@ -39,29 +28,26 @@ cdef class DualEpochs:
     cdef Examples examples
     cdef ThreadPool pool
     cdef Product forward, backward
-    cdef LossKernel loss
+    cdef DualStep dual_step
     cdef Block block
-    cdef bint coupled, probabilistic, visited
+    cdef bint visited
     cdef uint64_t random
     cdef int64_t* order
-    cdef Reals weights, offsets
+    cdef Reals weights
+    cdef Reals intercepts, targets, scores  # of the row in hand, with its outputs side by side
     cdef Reals source  # a model whose gradients the duals are being set to, or NULL
     cdef Note* notes
     cdef double* duals
     cdef double* anchor
     cdef double* totals
     cdef double* leans
-    cdef double* sums
-    cdef double* moves
-    cdef double* bends
     cdef double share, stiffness, negligible
 
     def __init__(self, data, plan, loss, state):
         self.arena, self.held, self.pool = Arena(), (data, state), thread_pool(1)
         self.layout, self.examples = layout_of(data.X, plan), examples_of(data)
         self.forward, self.backward = <Product><uintptr_t>plan.forward, <Product><uintptr_t>plan.backward
-        self.loss = <LossKernel><uintptr_t>plan.loss(loss.name, soft=data.soft)
-        self.coupled, self.probabilistic = loss.coupled, loss.probabilistic
+        self.dual_step = <DualStep><uintptr_t>plan.dual_step(loss.name)
         cdef Shape* W = &self.layout.W
         self.weights = weights_of(state.weights, W)
         self.duals = <double*>writable(state.duals, FLOAT64, self.examples.count * W.outputs)
@@ -72,9 +58,8 @@ cdef class DualEpochs:
         self.share, self.stiffness = 1 / state.penalty, state.stiffness
         self.block = new_block(self.arena, W, WINDOW, data.soft, False)
         self.order = <int64_t*>self.arena.take((3 * self.examples.count + 2) * sizeof(int64_t))
-        self.offsets = self.arena.take(W.padded_outputs * W.width)
-        self.sums = <double*>self.arena.take((TOTALS + 3 * W.outputs) * sizeof(double))
-        self.moves, self.bends = self.sums + TOTALS + W.outputs, self.sums + TOTALS + 2 * W.outputs
+        cdef int64_t room = (W.padded_outputs + PADDING) * W.width
+        self.intercepts, self.targets, self.scores = self.arena.take(room), self.arena.take(room), self.arena.take(2 * room)
 
     def adopt(self, model):
         """Sets the duals, which must be zero, to the gradients at a model that is laid out as the weights are."""
@@ -148,61 +133,28 @@ cdef class DualEpochs:
         cdef int64_t k, outputs = layout.W.outputs
         cdef int width = layout.W.width
         cdef double* duals = self.duals + example * outputs
-        cdef double* moves = self.moves
-        cdef double* bends = self.bends
-        cdef double weight = get(block.weights, i, width), unit = weight * self.share
+        cdef double weight = get(block.weights, i, width), unit = weight * self.share, move
         cdef double effect = unit * note.norm if self.source == NULL else 0
-        cdef double offset, y, old, new, largest, damping, gap = 0, bend = 0, excess = 0, room = 0
+        cdef double[3] found  # the loss, its gap and its curvature
+        cdef Outcome unused
         for k in range(outputs):
-            offset = self.anchor[k] + self.totals[k] * (self.stiffness - note.overlap) - self.leans[k]
-            put(self.offsets, k, offset, width)
+            put(self.intercepts, k, self.anchor[k] + self.totals[k] * (self.stiffness - note.overlap) - self.leans[k], width)
+            put(self.targets, k, target_of(&self.examples, block.rows[i], k, outputs), width)
         multiply(
             self.forward, layout, 0, layout.X.features, block.rows + i, 1, block.known - i,
-            self.weights if self.source == NULL else self.source, block.scores, block.stride, 1,
-            self.offsets if self.source == NULL else self.source + layout.W.bias * width, 1,
+            self.weights if self.source == NULL else self.source, self.scores, 1, 1,
+            self.intercepts if self.source == NULL else self.source + layout.W.bias * width, 1,
         )
-        self.sums[LOSS] = 0
-        put(block.weights, i, 1, width)  # the duals are unweighted
-        apply_loss(self.loss, block, outputs, block.scores, i, 1, width, self.sums)
-
-        for k in range(outputs):
-            new = get(block.scores, k * block.stride, width)
-            moves[k] = new - duals[k]
-            bends[k] = largest = 1  # the largest curvature between the dual's score and the row's
-            if self.probabilistic:
-                y = target_of(&self.examples, block.rows[i], k, outputs)
-                old, new = duals[k] + y, new + y
-                if self.coupled:
-                    largest = max(old, new, fabs(moves[k])) + 1e-300
-                else:  # follow the less likely side
-                    largest = min(max(old, new), 1 - min(old, new), 0.5)
-                    largest = max(largest * (1 - largest), 0.25 * fabs(moves[k])) + 1e-300
-                bends[k] = largest
-                if effect * largest > STEEP and fabs(moves[k]) > 0.5 * largest:
-                    if not self.coupled and old + new > 1:
-                        old, new = (1 - y) - duals[k], (1 - y) - duals[k] - moves[k]
-                    bends[k] = min(largest, mean_bend(max(old, 0), new, effect))
-            bend += largest * (1 - largest) if self.coupled else largest
-            gap += moves[k] * moves[k] / largest
-        note.loss, note.gap = weight * self.sums[LOSS], 0.5 * weight * gap
-        # A visit closes only 1 / (1 + effect · bend) of the gap. The roots temper the need, as other rows reopen gaps.
-        note.need = sqrt((1 + effect * fabs(bend)) * sqrt(note.gap)) + 1e-100
-        if note.gap < self.negligible:
+        add_offsets(&self.examples, &layout.W, block.rows + i, 1, self.scores, 1)
+        self.dual_step(&unused, &unused, self.scores, outputs, self.targets, duals, effect, found)
+        note.loss, note.gap = weight * found[0], weight * found[1]
+        # A visit closes only 1 / (1 + effect · curvature) of the gap. Roots temper the need, as other rows reopen gaps.
+        note.need = sqrt((1 + effect * found[2]) * sqrt(note.gap)) + 1e-100
+        if note.gap <= self.negligible:
             return
         for k in range(outputs):
-            damping = 1 / (1 + effect * bends[k])
-            moves[k] *= damping
-            bends[k] *= damping
-            excess += moves[k]
-            room += bends[k]
-        excess = excess / room if self.coupled else 0  # taken back, so that the probabilities still sum to 1
-        for k in range(outputs):
-            moves[k] -= excess * bends[k]
-            duals[k] += moves[k]
-            self.totals[k] -= unit * moves[k]
-            self.leans[k] -= unit * moves[k] * note.overlap
-            put(block.scores, k * block.stride, moves[k], width)
-        multiply(
-            self.backward, layout, 0, layout.X.features, block.rows + i, 1, 1,
-            self.weights, block.scores, block.stride, -unit, NULL, 1,
-        )
+            move = get(self.scores, k, width)
+            duals[k] += move
+            self.totals[k] -= unit * move
+            self.leans[k] -= unit * move * note.overlap
+        multiply(self.backward, layout, 0, layout.X.features, block.rows + i, 1, 1, self.weights, self.scores, 1, -unit, NULL, 1)

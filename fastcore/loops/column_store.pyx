@@ -1,0 +1,194 @@
+"""Copies of some of X's columns, made when they are first needed."""
+
+from ..runtime.buffers cimport FLOAT64, INT64, index_at, round_up, writable
+from ..runtime.matrix cimport entry, matrix_of, row_start
+from ..runtime.threadpool cimport parallel_for, task_count, thread_pool
+from .passes cimport examples_of, row_of, rows_of
+
+import numpy as np
+
+cdef enum:
+    STRIP_ROWS = 64  # of a dense X, which stay in the cache while their columns are read
+    SPARE = 16  # entries for each part to write what is not wanted
+
+
+cdef struct Fetch:
+    void* store
+    const int64_t* features
+    int64_t count, parts
+    int64_t* cursors  # parts × all features: where in these two the next entry goes
+    double* values
+    int32_t* rows
+
+
+cdef class ColumnStore:
+    """If it `centres`, it does so to each column that is mostly not 0."""
+
+    def __init__(self, data, bint centres, int threads):
+        cdef int64_t i
+        self.arena, self.held, self.centres, self.pool = Arena(), data, centres, thread_pool(threads)
+        self.X, self.examples = matrix_of(data.X), examples_of(data)
+        if self.examples.count >> 31:
+            raise OverflowError("A column store numbers its rows in 32 bits.")
+        self.columns = <Column*>self.arena.take((self.X.features + 1) * sizeof(Column))
+        cdef double* ones = <double*>self.arena.take(self.examples.count * sizeof(double))
+        for i in range(self.examples.count):
+            ones[i] = 1
+        self.columns[self.X.features] = Column(ones, NULL, self.examples.count, -1)
+        if self.X.indices != NULL:
+            self.parts = task_count(self.examples.count * self.X.row_entries, 1e5 + 4 * self.X.features, 2)
+            self.counts = <int32_t*>self.arena.take(self.parts * self.X.features * sizeof(int32_t))
+            with nogil:
+                parallel_for(&self.pool, count_part, <void*>self, self.parts)
+
+    def missing(self, columns):
+        """Those that it lacks, each once."""
+        cdef const int64_t* own = rows_of(columns, len(columns), self.X.features + 1)
+        cdef int64_t j, count = 0, size = len(columns)
+        missing = np.empty(size, np.int64)
+        cdef int64_t* out = <int64_t*>writable(missing, INT64, size)
+        for j in own[:size]:
+            if self.columns[j].values == NULL and self.columns[j].count == 0:
+                out[count], self.columns[j].count = j, 1
+                count += 1
+        for j in out[:count]:
+            self.columns[j].count = 0
+        return missing[:count]
+
+    def fetch(self, columns):
+        missing = self.missing(columns)
+        cdef Fetch job
+        job.store, job.count = <void*>self, len(missing)
+        job.features = rows_of(missing, job.count, self.X.features)
+        if job.count:
+            fetch_dense(self, &job) if self.X.indices == NULL else fetch_sparse(self, &job)
+
+    def centres_of(self, columns):
+        cdef int64_t a, size = len(columns)
+        cdef const int64_t* own = rows_of(columns, size, self.X.features + 1)
+        centres = np.empty(size)
+        cdef double* out = <double*>writable(centres, FLOAT64, size)
+        for a in range(size):
+            out[a] = self.columns[own[a]].centre
+        return centres
+
+
+cdef int fetch_dense(ColumnStore store, Fetch* job) except -1:
+    cdef int64_t a, count = store.examples.count, stride = round_up(count, 8) | 8
+    cdef double* values = <double*>store.arena.take(job.count * stride * sizeof(double))
+    for a in range(job.count):
+        store.columns[job.features[a]] = Column(values + a * stride, NULL, count, 0)
+    job.parts = task_count(job.count * count, 1e5, min(job.count, 64))
+    store.entries += job.count * count
+    with nogil:
+        parallel_for(&store.pool, copy_dense, job, job.parts)
+    return 0
+
+
+cdef void copy_dense(void* context, int64_t part, int thread) noexcept nogil:
+    cdef Fetch* job = <Fetch*>context
+    cdef Matrix X = (<ColumnStore>job.store).X
+    cdef Examples examples = (<ColumnStore>job.store).examples
+    cdef Column* columns = (<ColumnStore>job.store).columns
+    cdef int64_t i, j, strip, first = job.count * part // job.parts, last = job.count * (part + 1) // job.parts
+    cdef double* values
+    for strip in range((examples.count + STRIP_ROWS - 1) // STRIP_ROWS):
+        for j in job.features[first:last]:
+            values = columns[j].values
+            for i in range(strip * STRIP_ROWS, min((strip + 1) * STRIP_ROWS, examples.count)):
+                values[i] = entry(&X, row_of(&examples, i) * X.stride + j)
+    if (<ColumnStore>job.store).centres:
+        for j in job.features[first:last]:
+            centre(columns + j)
+
+
+cdef void centre(Column* column) noexcept nogil:
+    """By the mean of the middle half of a few entries, which outliers don't move."""
+    cdef double[16] few
+    cdef int64_t i, j, count = min(column.count, 16)
+    for i in range(count):
+        j, few[i] = i, column.values[column.count * i // count]
+        while j and few[j - 1] > few[j]:
+            few[j - 1], few[j], j = few[j], few[j - 1], j - 1
+    for i in range(count // 4, count - count // 4):
+        column.centre += (few[i] - column.centre) / (i - count // 4 + 1)
+    for i in range(column.count):
+        column.values[i] -= column.centre
+
+
+cdef int fetch_sparse(ColumnStore store, Fetch* job) except -1:
+    cdef int64_t j, part, features = store.X.features, at = store.parts * SPARE, count = store.examples.count
+    cdef Arena scratch = Arena()
+    cdef Column* column
+    job.cursors, job.parts = <int64_t*>scratch.take(store.parts * features * sizeof(int64_t)), store.parts
+    for part in range(store.parts):
+        for j in range(features):
+            job.cursors[part * features + j] = part * SPARE
+    for j in job.features[: job.count]:
+        for part in range(store.parts):
+            job.cursors[part * features + j] = at
+            at += store.counts[part * features + j]
+            store.columns[j].count += store.counts[part * features + j]
+    job.values, job.rows = <double*>store.arena.take(at * sizeof(double)), <int32_t*>store.arena.take(at * sizeof(int32_t))
+    store.entries += at
+    at = store.parts * SPARE
+    with nogil:
+        parallel_for(&store.pool, copy_sparse, job, store.parts)
+    for j in job.features[: job.count]:
+        column = store.columns + j
+        column.values, column.rows = job.values + at, job.rows + at
+        at += column.count
+        add_repeats(column)
+        if 2 * column.count > count:
+            make_dense(column, <double*>store.arena.take(count * sizeof(double)), count)
+            if store.centres:
+                centre(column)
+    return 0
+
+
+cdef void count_part(void* store, int64_t part, int thread) noexcept nogil:
+    cdef Matrix X = (<ColumnStore>store).X
+    cdef Examples examples = (<ColumnStore>store).examples
+    cdef int32_t* counts = (<ColumnStore>store).counts + part * X.features
+    cdef int64_t i, at, row, parts = (<ColumnStore>store).parts
+    for i in range(examples.count * part // parts, examples.count * (part + 1) // parts):
+        row = row_of(&examples, i)
+        for at in range(row_start(&X, row), row_start(&X, row + 1)):
+            counts[index_at(X.indices, at, X.index_width)] += 1
+
+
+cdef void copy_sparse(void* context, int64_t part, int thread) noexcept nogil:
+    cdef Fetch job = (<Fetch*>context)[0]
+    cdef Matrix X = (<ColumnStore>job.store).X
+    cdef Examples examples = (<ColumnStore>job.store).examples
+    cdef int64_t* cursors = job.cursors + part * X.features
+    cdef int64_t i, j, at, row, place, spare = job.parts * SPARE
+    for i in range(examples.count * part // job.parts, examples.count * (part + 1) // job.parts):
+        row = row_of(&examples, i)
+        for at in range(row_start(&X, row), row_start(&X, row + 1)):  # with no branch: it could not be predicted
+            j = index_at(X.indices, at, X.index_width)
+            place = cursors[j]
+            job.values[place], job.rows[place], cursors[j] = entry(&X, at), i, place + (place >= spare)
+
+
+cdef void add_repeats(Column* column) noexcept nogil:
+    """A CSR row may name a column more than once."""
+    cdef int64_t at, kept = 0
+    cdef int32_t repeats = False
+    for at in range(1, column.count):
+        repeats |= column.rows[at] == column.rows[at - 1]
+    if repeats:
+        for at in range(1, column.count):
+            if column.rows[at] == column.rows[kept]:
+                column.values[kept] += column.values[at]
+            else:
+                kept += 1
+                column.values[kept], column.rows[kept] = column.values[at], column.rows[at]
+        column.count = kept + 1
+
+
+cdef void make_dense(Column* column, double* zeros, int64_t count) noexcept nogil:
+    cdef int64_t at
+    for at in range(column.count):
+        zeros[column.rows[at]] = column.values[at]
+    column[0] = Column(zeros, NULL, count, 0)

@@ -1,0 +1,394 @@
+"""The subproblem of a proximal Newton step: the minimum of a quadratic plus the penalty.
+
+Coordinate descent finds which weights rest at a kink or a bound (Friedman, Hastie and Tibshirani 2010). Correlated
+columns make it crawl. So a Hessian that is at hand finishes the other weights by a direct solve, and one that is not
+gets Anderson extrapolation (Bertrand and Massias 2021).
+"""
+
+from libc.math cimport fabs, sqrt
+from libc.string cimport memcpy, memmove
+from scipy.linalg.cython_blas cimport daxpy, dgemm, drot, dtrsv
+from scipy.linalg.cython_lapack cimport dpotrf
+
+from ..runtime.buffers cimport FLOAT64, INT64, readable, writable
+from ..runtime.threadpool cimport ThreadPool, check_signals, thread_pool
+from .terms cimport Term, growth, highest, lowest, prox
+
+import numpy as np
+
+cdef enum:
+    DEPTH = 5  # sweeps from which one extrapolation is made
+    MOST_JUMPS = 30
+
+
+cdef class Quadratic:
+    cdef int prepare(self, Terms terms, start, gradient, int64_t extra_state) except -1:
+        cdef int64_t group
+        self.arena, self.terms, self.count = Arena(), terms, terms.count
+        self.held, self.state_size = (start, gradient), self.count + extra_state
+        self.start = <double*>readable(start, FLOAT64, self.count)
+        self.gradient = <double*>readable(gradient, FLOAT64, self.count)
+        self.x = <double*>self.arena.take((self.state_size + self.count + terms.groups) * sizeof(double))
+        self.diagonal, self.stiffness = self.x + self.state_size, self.x + self.state_size + self.count
+        memcpy(self.x, self.start, self.count * sizeof(double))
+        for group in range(terms.groups):
+            self.stiffness[group] = 1
+        return 0
+
+    def minimise(self, double accuracy, int64_t most_sweeps=1000):
+        """Goes on until what is left seems less than the fraction `accuracy` of the gain. Returns the weights, and
+        the decrease that they would bring if the quadratic were linear.
+        """
+        cdef ThreadPool pool = thread_pool(1)
+        cdef double* trail = NULL
+        cdef double gain, gained = 0, earlier = 0
+        cdef int64_t waited = 0, jumps = 0, size = self.state_size
+        if self.sweeps_per_jump == 0 or self.sweeps_per_jump > DEPTH:
+            trail = <double*>self.arena.take((DEPTH + 1) * size * sizeof(double))
+        with nogil:
+            while self.sweeps < most_sweeps and jumps < MOST_JUMPS:
+                gain = sweep(self)
+                gained, waited, self.sweeps = gained + gain, waited + 1, self.sweeps + 1
+                # Were the gains a geometric series, gain² / (earlier − gain) would be left.
+                if not gain > 0 or (waited > 1 and gain * gain < accuracy * gained * (earlier - gain)):
+                    break
+                if waited == 1 and jumps and gain < 0.01 * accuracy * gained:
+                    break
+                earlier = gain
+                if waited == self.sweeps_per_jump:
+                    self.jump()
+                    gained, waited, jumps = -value(self), 0, jumps + 1
+                elif trail != NULL:
+                    memcpy(trail + (waited - 1) % (DEPTH + 1) * size, self.x, size * sizeof(double))
+                    if waited % (DEPTH + 1) == 0:
+                        gained, earlier = -extrapolate(self, trail), 0
+                check_signals(&pool)
+        weights = np.empty(self.count)
+        memcpy(writable(weights, FLOAT64, self.count), self.x, self.count * sizeof(double))
+        return weights, -linear_value(self)
+
+    cdef double slope(self, int64_t a) noexcept nogil:
+        return 0
+
+    cdef void note_move(self, int64_t a, double move) noexcept nogil:
+        pass
+
+    cdef double curvature(self) noexcept nogil:
+        return 0
+
+    cdef void jump(self) noexcept nogil:
+        pass
+
+
+cdef double linear_value(Quadratic model) noexcept nogil:
+    cdef int64_t a
+    cdef double total = model.terms.change(model.x, model.start)
+    for a in range(model.count):
+        total += model.gradient[a] * (model.x[a] - model.start[a])
+    return total
+
+
+cdef inline double value(Quadratic model) noexcept nogil:
+    return linear_value(model) + 0.5 * model.curvature()
+
+
+cdef inline void set_weight(Quadratic model, int64_t a, double x) noexcept nogil:
+    if x != model.x[a]:
+        model.note_move(a, x - model.x[a])
+        model.x[a] = x
+
+
+cdef double sweep(Quadratic model) noexcept nogil:
+    """Minimises over each lone weight and each group in turn. Returns the gain."""
+    cdef int64_t a
+    cdef Term* term
+    cdef double x, slope, target, d, gain = 0
+    for a in range(model.count):
+        term = model.terms.terms + a
+        if term.group < 0:
+            x, slope, d = model.x[a], model.slope(a), model.diagonal[a]
+            target = prox(term, d * x - slope, d)
+            gain -= (target - x) * (slope + 0.5 * d * (target - x)) + growth(term, target, x)
+            set_weight(model, a, target)
+    for a in range(model.terms.groups):
+        gain += step_group(model, a)
+    return gain
+
+
+cdef double step_group(Quadratic model, int64_t group) noexcept nogil:
+    """A proximal step that takes the group's Hessian for a multiple of its diagonal, and learns which multiple."""
+    cdef const int64_t* members = model.terms.members + model.terms.starts[group]
+    cdef int64_t i, a, size = model.terms.starts[group + 1] - model.terms.starts[group]
+    cdef double* b = model.terms.scratch
+    cdef double* d = b + size
+    cdef double* target = d + size
+    cdef double move, earlier, assumed = 0, found = 0, stiffness = model.stiffness[group]
+    for i in range(size):
+        a = members[i]
+        d[i] = stiffness * model.diagonal[a]
+        b[i] = d[i] * model.x[a] - model.slope(a)
+    model.terms.group_prox(group, b, d, target)
+    for i in range(size):
+        a = members[i]
+        earlier, move = model.x[a], target[i] - model.x[a]
+        if move:  # its slope has changed by what the members before it did
+            found += move * (2 * (model.slope(a) - (d[i] * earlier - b[i])) + model.diagonal[a] * move)
+            assumed += d[i] * move * move
+            set_weight(model, a, target[i])
+        b[i] = earlier
+    if assumed > 0:
+        model.stiffness[group] = min(max(stiffness * found / assumed, 0.8 * stiffness, 1), size)
+    if found <= 1.8 * assumed or stiffness >= size:
+        return assumed - 0.5 * found  # at least
+    for i in range(size):
+        set_weight(model, members[i], b[i])
+    return step_group(model, group)
+
+
+cdef double extrapolate(Quadratic model, double* trail) noexcept nogil:
+    """Goes to the mix of the last states whose mix of steps is shortest, if that is lower. Returns the value."""
+    cdef double[DEPTH * DEPTH] products
+    cdef double[DEPTH] mix, steps
+    cdef int64_t a, i, j, size = model.state_size
+    cdef double* last = trail + DEPTH * size
+    cdef double total = 0, before = value(model), after
+    cdef int info, one = 1, depth = DEPTH
+    cdef Term* term
+    for i in range(DEPTH * DEPTH):
+        products[i] = 0
+    for a in range(model.count):
+        for i in range(DEPTH):
+            steps[i] = trail[(i + 1) * size + a] - trail[i * size + a]
+            for j in range(i + 1):
+                products[j * DEPTH + i] += model.diagonal[a] * steps[i] * steps[j]
+    for i in range(DEPTH):
+        mix[i], products[i * DEPTH + i] = 1, products[i * DEPTH + i] * (1 + 1e-11)
+    dpotrf(b"L", &depth, products, &depth, &info)
+    if info:
+        return before
+    dtrsv(b"L", b"N", b"N", &depth, products, &depth, mix, &one)
+    dtrsv(b"L", b"T", b"N", &depth, products, &depth, mix, &one)
+    for i in range(DEPTH):
+        total += mix[i]
+    for i in range(DEPTH - 1):
+        mix[i] /= total
+        for a in range(size):
+            model.x[a] += mix[i] * (trail[(i + 1) * size + a] - last[a])
+    for a in range(model.count):
+        term = model.terms.terms + a
+        set_weight(model, a, min(max(model.x[a], lowest(term, last[a])), highest(term, last[a])))
+    after = value(model)
+    if after < before:
+        return after
+    memcpy(model.x, last, size * sizeof(double))
+    return before
+
+
+cdef inline void add_multiple(double* total, double factor, const double* values, int count) noexcept nogil:
+    cdef int i, one = 1
+    if count > 24:  # BLAS has the CPU's widest vectors, but costs a call
+        daxpy(&count, &factor, <double*>values, &one, total, &one)
+    else:
+        for i in range(count):
+            total[i] += factor * values[i]
+
+
+cdef inline double dot(const double* a, const double* b, int count) noexcept nogil:
+    cdef int i
+    cdef double first = a[count - 1] * b[count - 1] if count & 1 else 0, second = 0
+    for i in range(0, count - 1, 2):
+        first += a[i] * b[i]
+        second += a[i + 1] * b[i + 1]
+    return first + second
+
+
+cdef class BlockQuadratic(Quadratic):
+    """Its Hessian is block-diagonal, plus V Uᵀ if those are given (weights × rank).
+
+    `blocks` holds the symmetric blocks one after another, and block b has the weights bounds[b] to bounds[b + 1] - 1.
+    """
+
+    cdef int64_t block_count, largest
+    cdef int rank
+    cdef const int64_t* bounds
+    cdef const double** lines  # each weight's row of its block
+    cdef int64_t* block_of
+    cdef const double* U
+    cdef const double* V
+    cdef double* pushed  # blocks · (x − start)
+    cdef double* echo  # Uᵀ (x − start)
+    # Scratch for a jump
+    cdef int64_t* face  # the block's weights that are free to move
+    cdef double* factor
+    cdef double* descent
+    cdef double* direction
+    cdef double* target
+    cdef double* thin  # the face's rows of U, and of V
+
+    def __init__(self, Terms terms, start, gradient, blocks, bounds, U=None, V=None):
+        cdef int64_t a, b, size, entries = 0
+        self.rank, self.block_count = 0 if U is None else U.shape[1], len(bounds) - 1
+        self.prepare(terms, start, gradient, terms.count + self.rank)
+        self.held, self.pushed, self.echo = (self.held, blocks, bounds, U, V), self.x + self.count, self.x + 2 * self.count
+        self.bounds = <int64_t*>readable(bounds, INT64, self.block_count + 1)
+        self.U = <double*>readable(U, FLOAT64, self.count * self.rank)
+        self.V = <double*>readable(V, FLOAT64, self.count * self.rank)
+        for b in range(self.block_count):
+            size = self.bounds[b + 1] - self.bounds[b]
+            self.largest, entries = max(self.largest, size), entries + size * size
+            if size < 0 or self.bounds[0] or self.bounds[self.block_count] != self.count:
+                raise ValueError(f"The blocks must cover {self.count} weights.")
+        cdef const double* line = <double*>readable(blocks, FLOAT64, entries)
+        self.lines = <const double**>self.arena.take(self.count * sizeof(double*))
+        self.block_of = <int64_t*>self.arena.take((self.count + self.largest) * sizeof(int64_t))
+        for b in range(self.block_count):
+            for a in range(self.bounds[b], self.bounds[b + 1]):
+                self.lines[a], self.block_of[a] = line, b
+                self.diagonal[a] = line[a - self.bounds[b]] + dot(self.U + a * self.rank, self.V + a * self.rank, self.rank)
+                line += self.bounds[b + 1] - self.bounds[b]
+                if not self.diagonal[a] > 0:
+                    raise np.linalg.LinAlgError("The Hessian is not positive.")
+        size, self.face = self.largest, self.block_of + self.count
+        self.descent = <double*>self.arena.take(size * (3 + 2 * self.rank + size) * sizeof(double))
+        self.direction, self.target = self.descent + size, self.descent + 2 * size
+        self.thin, self.factor = self.descent + 3 * size, self.descent + size * (3 + 2 * self.rank)
+        self.sweeps_per_jump = 1 + size // 24 if size > 1 else 0
+
+    cdef double slope(self, int64_t a) noexcept nogil:
+        return self.gradient[a] + self.pushed[a] + dot(self.V + a * self.rank, self.echo, self.rank)
+
+    cdef void note_move(self, int64_t a, double move) noexcept nogil:
+        cdef const int64_t* bounds = self.bounds + self.block_of[a]
+        add_multiple(self.pushed + bounds[0], move, self.lines[a], bounds[1] - bounds[0])
+        add_multiple(self.echo, move, self.U + a * self.rank, self.rank)
+
+    cdef double curvature(self) noexcept nogil:
+        cdef int64_t a
+        cdef double total = 0
+        for a in range(self.count):
+            total += (self.x[a] - self.start[a]) * (self.pushed[a] + dot(self.V + a * self.rank, self.echo, self.rank))
+        return total
+
+    cdef void jump(self) noexcept nogil:
+        cdef int64_t b
+        for b in range(self.block_count):
+            if self.bounds[b + 1] - self.bounds[b] > 1:
+                self.jump_within(self.bounds[b], self.bounds[b + 1])
+
+    def remainder(self):
+        """After `minimise`: Newton's step on the free weights, which is too small for them to hold, and its decrease."""
+        cdef int64_t b
+        cdef int i, count
+        cdef double decrease = 0
+        step = np.zeros(self.count)
+        cdef double* out = <double*>writable(step, FLOAT64, self.count)
+        self.terms.measure(self.x)
+        for b in range(self.block_count):
+            count = self.find_face(self.bounds[b], self.bounds[b + 1])
+            self.find_direction(count, count)
+            for i in range(count):
+                out[self.face[i]] = self.direction[i]
+            decrease += dot(self.direction, self.descent, count)
+        return step, decrease
+
+    cdef int find_face(self, int64_t first, int64_t last) noexcept nogil:
+        """Lists a block's weights that are free to move, and factorises their Hessian. Returns their number."""
+        cdef int64_t a
+        cdef int count = 0
+        cdef Term* term
+        for a in range(first, last):
+            term = self.terms.terms + a
+            if lowest(term, self.x[a]) < self.x[a] < highest(term, self.x[a]) and (
+                term.group < 0 or self.terms.norms[term.group]
+            ):
+                self.face[count], self.descent[count] = a, -self.slope(a) - self.terms.slope(a, self.x[a])
+                count += 1
+        return count if count and self.factorise(first, count) else 0
+
+    cdef void find_direction(self, int count, int stride) noexcept nogil:
+        cdef int one = 1
+        if count:
+            memcpy(self.direction, self.descent, count * sizeof(double))
+            dtrsv(b"L", b"N", b"N", &count, self.factor, &stride, self.direction, &one)
+            dtrsv(b"L", b"T", b"N", &count, self.factor, &stride, self.direction, &one)
+
+    cdef void jump_within(self, int64_t first, int64_t last) noexcept nogil:
+        """Newton's step on a block's free weights. One that meets a kink stays there, and the rest go on without it."""
+        cdef int64_t a
+        cdef int i, blocking
+        cdef double length, limit, stop = 0, before
+        cdef double* target = self.target - first
+        cdef Term* term
+        self.terms.measure(self.x)
+        cdef int count = self.find_face(first, last), stride = count
+        memcpy(self.target, self.x + first, (last - first) * sizeof(double))
+        while count:
+            self.find_direction(count, stride)
+            length, blocking = 1, -1
+            for i in range(count):
+                a = self.face[i]
+                term = self.terms.terms + a
+                limit = highest(term, self.x[a]) if self.direction[i] > 0 else lowest(term, self.x[a])
+                if fabs(self.direction[i]) * length > fabs(limit - target[a]):
+                    length, blocking, stop = fabs((limit - target[a]) / self.direction[i]), i, limit
+            for i in range(count):
+                target[self.face[i]] += length * self.direction[i]
+                self.descent[i] *= 1 - length
+            if blocking < 0:
+                break
+            target[self.face[blocking]] = stop
+            self.drop(blocking, count, stride)
+            count -= 1
+        before = value(self) if self.terms.groups else 0
+        for a in range(first, last):
+            self.direction[a - first] = self.x[a]
+            set_weight(self, a, min(max(target[a], self.terms.terms[a].lower), self.terms.terms[a].upper))
+        for i in range(8 if self.terms.groups else 0):  # a norm is no parabola, so the step may be too long
+            if value(self) <= before:
+                break
+            for a in range(first, last):
+                set_weight(self, a, self.direction[a - first] + (i < 7) * 0.4 * (self.x[a] - self.direction[a - first]))
+
+    cdef bint factorise(self, int64_t first, int count) noexcept nogil:
+        cdef int i, j, info, rank = self.rank
+        cdef double one = 1, damping = 4e-15
+        cdef double* thin_U = self.thin
+        cdef double* thin_V = self.thin + count * rank
+        for i in range(count if rank else 0):
+            memcpy(thin_U + i * rank, self.U + self.face[i] * rank, rank * sizeof(double))
+            memcpy(thin_V + i * rank, self.V + self.face[i] * rank, rank * sizeof(double))
+        while damping < 1:
+            for i in range(count):
+                for j in range(i, count):
+                    self.factor[i * count + j] = self.lines[self.face[i]][self.face[j] - first]
+            if rank:
+                dgemm(b"T", b"N", &count, &count, &rank, &one, thin_U, &rank, thin_V, &rank, &one, self.factor, &count)
+            self.terms.add_curvature(self.x, self.face, count, self.factor)
+            for i in range(count):
+                self.direction[i] = self.factor[i * count + i] * damping
+                self.factor[i * count + i] += self.direction[i]
+            dpotrf(b"L", &count, self.factor, &count, &info)
+            for i in range(count):
+                info = info or self.factor[i * count + i] * self.factor[i * count + i] < 0.3 * self.direction[i]
+            if not info:
+                return True
+            damping *= 100
+        return False
+
+    cdef void drop(self, int place, int count, int stride) noexcept nogil:
+        """Takes a weight off the face, and its row and column out of the factor, by plane rotations."""
+        cdef double* L = self.factor
+        cdef double* spill = L + place * stride  # its column, which the later ones absorb
+        cdef double* column
+        cdef double norm, cosine, sine
+        cdef int j, rest, one = 1
+        for j in range(place + 1, count):
+            column, rest = L + j * stride, count - j
+            norm = sqrt(column[j] * column[j] + spill[j] * spill[j])
+            cosine, sine = column[j] / norm, spill[j] / norm
+            drot(&rest, column + j, &one, spill + j, &one, &cosine, &sine)
+        for j in range(place):
+            memmove(L + j * stride + place, L + j * stride + place + 1, (count - 1 - place) * sizeof(double))
+        for j in range(place, count - 1):
+            memcpy(L + j * stride + j, L + (j + 1) * stride + j + 1, (count - 1 - j) * sizeof(double))
+            self.face[j], self.descent[j] = self.face[j + 1], self.descent[j + 1]

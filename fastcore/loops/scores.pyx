@@ -1,0 +1,379 @@
+"""The loss as a function of a list of weights. Every row's scores are kept, so that a step reads only its columns."""
+
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memcpy, memset
+from scipy.linalg.cython_blas cimport daxpy, ddot
+
+from ..kernels.signatures cimport PADDING, LossKernel, Outcome, Product
+from ..runtime.buffers cimport FLOAT64, Arena, Reals, readable, round_up, writable
+from ..runtime.threadpool cimport ThreadPool, parallel_for, task_count, thread_pool
+from .column_store cimport Column, ColumnStore
+from .hessian cimport SelectedHessian
+from .passes cimport (
+    CHUNK_WORK, LOSS, MAGNITUDE, TOTALS, Block, Examples, Layout, Shape, add_offsets, add_products, examples_of, gather,
+    layout_of, new_block, row_work, rows_of,
+)
+from .quadratic cimport Quadratic
+from .terms cimport Terms
+
+import numpy as np
+
+cdef enum:
+    STRIP_ROWS = 512  # that pass through the loss kernel at once
+    TASK_ENTRIES = 40000  # the least worth handing to another thread
+    MOST_PARTS = 8
+
+
+cdef class Scores:
+    """It holds the scores Z, a move U of them, the loss's weighted gradient, and a weighted dual point. All are
+    outputs × rows, in float64. G stands for one of the last two.
+    """
+
+    cdef Arena arena
+    cdef object held, selection, plan, loss
+    cdef ColumnStore store
+    cdef Layout layout
+    cdef Examples examples
+    cdef ThreadPool pool
+    cdef Block block  # all rows. Its scores are the gradient
+    cdef bint coupled
+    cdef LossKernel gradients, dual_point
+    cdef double* Z
+    cdef double* U
+    cdef double* dual
+    cdef double* spare
+    cdef double* sums  # the kernels', for each part
+    cdef int64_t sums_stride, loss_parts
+    cdef Reals partials  # of the products with all columns
+    # The list of weights
+    cdef int64_t count
+    cdef const int64_t* output_of
+    cdef const int64_t* column_of
+    cdef readonly int64_t entries  # in their columns
+    # The call in flight
+    cdef int64_t parts
+    cdef double length
+    cdef bint dualising
+    cdef Reals G
+    cdef double* vector  # a number for each weight
+    cdef double* target
+    cdef Product backward
+
+    def __init__(self, data, plan, loss, ColumnStore store, int threads):
+        self.arena, self.held, self.plan, self.store, self.pool = Arena(), data, plan, store, thread_pool(threads)
+        self.layout, self.examples, self.coupled = layout_of(data.X, plan), examples_of(data), loss.coupled
+        self.gradients = <LossKernel><uintptr_t>plan.loss(loss.name, soft=data.soft, curved=True)
+        self.dual_point = <LossKernel><uintptr_t>plan.dual_point(loss.name, soft=data.soft, given=False)
+        cdef Shape* W = &self.layout.W
+        self.block = new_block(self.arena, W, self.examples.count, data.soft, True)
+        gather(&self.block, &self.examples, W, NULL, 0, self.examples.count)
+        cdef int64_t size = W.padded_outputs * self.block.stride
+        self.Z = <double*>self.arena.take(4 * size * sizeof(double))
+        self.U, self.dual, self.spare = self.Z + size, self.Z + 2 * size, self.Z + 3 * size
+        self.loss_parts = task_count(10 * W.outputs * self.examples.count, TASK_ENTRIES, MOST_PARTS)
+        self.sums_stride = round_up(TOTALS + W.outputs + 1, 16)
+        self.sums = <double*>self.arena.take(self.loss_parts * self.sums_stride * sizeof(double))
+
+    def select(self, outputs, columns):
+        """Lists the weights. The intercept's column comes after X's."""
+        cdef int64_t j
+        self.selection, self.count, self.entries = (outputs, columns), len(columns), 0
+        self.store.fetch(columns)
+        self.output_of = rows_of(outputs, self.count, self.layout.W.outputs)
+        self.column_of = rows_of(columns, self.count, self.layout.X.features + 1)
+        for j in self.column_of[: self.count]:
+            self.entries += self.store.columns[j].count
+
+    def set(self, weights):
+        """Z for these weights."""
+        combine(self, weights, self.Z)
+        add_offsets(&self.examples, &self.layout.W, self.block.rows, self.block.count, <Reals>self.Z, self.block.stride)
+
+    def aim(self, step):
+        """U for this step."""
+        combine(self, step, self.U)
+
+    def advance(self, double length):
+        cdef int64_t i
+        for i in range(self.layout.W.outputs * self.block.stride):
+            self.Z[i] += length * self.U[i]
+
+    def evaluate(self, double length):
+        """The summed loss at Z + length · U. The gradient and the curvature become those there."""
+        self.length, self.dualising, self.G = length, False, self.block.scores
+        return apply_kernel(self)[LOSS]
+
+    def dualise(self):
+        """Makes the dual point the gradient at Z + U, linearised. Returns its Fenchel-Young gap at Z."""
+        self.length, self.dualising, self.G = 0, True, <Reals>self.dual
+        return apply_kernel(self)[MAGNITUDE]
+
+    def totals(self):
+        """Each output's Σ G, for the G that was made last."""
+        return [total for total in self.sums[TOTALS : TOTALS + self.layout.W.outputs]]
+
+    def products(self, bint dual):
+        """Each weight's column times G."""
+        out, self.G = np.empty(self.count), <Reals>self.dual if dual else self.block.scores
+        self.vector = <double*>writable(out, FLOAT64, self.count)
+        self.parts = task_count(self.entries, TASK_ENTRIES, min(4 * MOST_PARTS, self.count))
+        with nogil:
+            parallel_for(&self.pool, multiply_part, <void*>self, self.parts)
+        return out
+
+    def product_sizes(self):
+        """For each product with the dual point, a bound on the sum of its terms' sizes."""
+        out = np.empty(self.count)
+        cdef double* sizes = <double*>writable(out, FLOAT64, self.count)
+        cdef int64_t a, at
+        cdef const Column* column
+        cdef const double* G
+        cdef double term, total
+        for a in range(self.count):
+            column, G, total = self.store.columns + self.column_of[a], line_of(self, self.dual, a), 0
+            for at in range(column.count):
+                term = column.values[at] * G[column.rows[at] if column.rows else at]
+                total += term * term
+            sizes[a] = sqrt(column.count * total)
+        return out
+
+    def all_products(self, bint dual):
+        """Outputs × features: every column of X, as it is, times G."""
+        cdef Shape* W = &self.layout.W
+        cdef double work = self.examples.count * row_work(&self.layout)
+        cdef bint sparse = self.layout.X.indices != NULL
+        self.backward, self.G = <Product><uintptr_t>self.plan.backward, <Reals>self.dual if dual else self.block.scores
+        self.parts = task_count(work, CHUNK_WORK, 2 if sparse else min(MOST_PARTS, 1 + self.layout.X.features // 64))
+        out = self.plan.zeros()
+        cdef double* total = <double*>writable(out, FLOAT64, W.size)
+        cdef int64_t i
+        self.target = total
+        if sparse and self.parts > 1 and self.partials == NULL:
+            self.partials = self.arena.take(W.size * sizeof(double))
+        with nogil:
+            parallel_for(&self.pool, multiply_all, <void*>self, self.parts)
+            for i in range(W.size if self.partials != NULL else 0):
+                total[i] += (<double*>self.partials)[i]
+                (<double*>self.partials)[i] = 0
+        return self.plan.views(out)[0]
+
+    def hessian(self, SelectedHessian selected):
+        selected.begin()
+        with nogil:
+            selected.add(0, self.examples.count, <double*>self.block.curvature, self.block.stride)
+        return selected.finish()
+
+
+cdef inline double* line_of(Scores self, void* grid, int64_t a) noexcept nogil:
+    return <double*>grid + self.output_of[a] * self.block.stride
+
+
+cdef inline int64_t first_row(Scores self, int64_t part, int64_t parts) noexcept nogil:
+    return min(round_up(self.examples.count * part // parts, PADDING), self.examples.count)
+
+
+cdef const double* apply_kernel(Scores self) except NULL:
+    cdef int64_t part, i
+    with nogil:
+        parallel_for(&self.pool, kernel_part, <void*>self, self.loss_parts)
+    for part in range(1, self.loss_parts):
+        for i in range(self.sums_stride):
+            self.sums[i] += self.sums[part * self.sums_stride + i]
+    return self.sums
+
+
+cdef void kernel_part(void* context, int64_t part, int thread) noexcept nogil:
+    kernel_rows(<Scores>context, part)
+
+
+cdef void kernel_rows(Scores self, int64_t part) noexcept nogil:
+    cdef Block block = self.block
+    cdef int64_t i, k, count, start = first_row(self, part, self.loss_parts)
+    cdef int64_t stop = first_row(self, part + 1, self.loss_parts), outputs = self.layout.W.outputs
+    cdef double* sums = self.sums + part * self.sums_stride
+    cdef double* G = <double*>self.G
+    cdef const double* Z = self.Z
+    cdef const double* U = self.U
+    cdef double length = self.length
+    cdef Outcome unused
+    memset(sums, 0, self.sums_stride * sizeof(double))
+    while start < stop:
+        count = min(STRIP_ROWS, stop - start)
+        for k in range(outputs):
+            for i in range(k * block.stride + start, k * block.stride + start + round_up(count, PADDING)):
+                G[i] = Z[i] + length * U[i] if length else Z[i]
+            if self.dualising:
+                i = k * block.stride + start
+                memcpy(self.spare + i, U + i, round_up(count, PADDING) * sizeof(double))
+        i = start * sizeof(double)
+        (self.dual_point if self.dualising else self.gradients)(
+            &unused, &unused, self.G + i, block.stride, outputs, count, block.targets + i, block.weights + i,
+            (<Reals>self.spare if self.dualising else block.curvature) + i, sums,
+        )
+        start += count
+
+
+cdef int combine(Scores self, weights, double* target) except -1:
+    self.vector, self.target = <double*>readable(weights, FLOAT64, self.count), target
+    self.parts = task_count(self.entries, TASK_ENTRIES + 40 * self.count, 2)
+    with nogil:
+        parallel_for(&self.pool, combine_part, <void*>self, self.parts)
+    return 0
+
+
+cdef void combine_part(void* context, int64_t part, int thread) noexcept nogil:
+    combine_rows(<Scores>context, part)
+
+
+cdef void combine_rows(Scores self, int64_t part) noexcept nogil:
+    cdef int64_t a, k, start = first_row(self, part, self.parts), stop = first_row(self, part + 1, self.parts)
+    cdef Column column
+    cdef double* line
+    for k in range(self.layout.W.outputs):
+        memset(self.target + k * self.block.stride + start, 0, (stop - start) * sizeof(double))
+    for a in range(self.count):
+        if self.vector[a]:
+            column, line = self.store.columns[self.column_of[a]], line_of(self, self.target, a)
+            if self.parts > 1:
+                column.count = entries_before(&column, stop)
+                k = entries_before(&column, start)
+                column.values, column.count = column.values + k, column.count - k
+                if column.rows:
+                    column.rows += k
+                else:
+                    line += k
+            add_column(&column, self.vector[a], line)
+
+
+cdef inline int64_t entries_before(const Column* column, int64_t row) noexcept nogil:
+    cdef int64_t middle, low = 0, high = column.count
+    while column.rows and low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if column.rows[middle] < row else (low, middle)
+    return low if column.rows else row
+
+
+cdef inline void add_column(const Column* column, double factor, double* line) noexcept nogil:
+    cdef int at, count = column.count, one = 1
+    cdef const int32_t* rows = column.rows
+    cdef double* values = column.values
+    if rows == NULL:
+        daxpy(&count, &factor, values, &one, line, &one)
+    for at in range(count if rows else 0):
+        line[rows[at]] += factor * values[at]
+
+
+cdef inline double column_dot(const Column* column, const double* line) noexcept nogil:
+    cdef int at, count = column.count, one = 1
+    cdef const int32_t* rows = column.rows
+    cdef double* values = column.values
+    if rows == NULL:
+        return ddot(&count, values, &one, <double*>line, &one)
+    cdef double first = values[count - 1] * line[rows[count - 1]] if count & 1 else 0, second = 0
+    for at in range(0, count - 1, 2):
+        first += values[at] * line[rows[at]]
+        second += values[at + 1] * line[rows[at + 1]]
+    return first + second
+
+
+cdef void multiply_part(void* context, int64_t part, int thread) noexcept nogil:
+    multiply_columns(<Scores>context, part)
+
+
+cdef void multiply_columns(Scores self, int64_t part) noexcept nogil:
+    cdef int64_t a
+    for a in range(self.count * part // self.parts, self.count * (part + 1) // self.parts):
+        self.vector[a] = column_dot(self.store.columns + self.column_of[a], line_of(self, self.G, a))
+
+
+cdef void multiply_all(void* context, int64_t part, int thread) noexcept nogil:
+    multiply_rows(<Scores>context, part)
+
+
+cdef void multiply_rows(Scores self, int64_t part) noexcept nogil:
+    """A task has a slice of a dense X's features, or some of a sparse one's rows."""
+    cdef int64_t features = self.layout.X.features, first = 0, last = features, start = 0, stop = self.examples.count
+    cdef Reals out = <Reals>self.target
+    if self.layout.X.indices != NULL:
+        start, stop = first_row(self, part, self.parts), first_row(self, part + 1, self.parts)
+        out = self.partials if part else out
+    else:
+        first = part * (features // self.parts // PADDING * PADDING)
+        last = features if part + 1 == self.parts else first + features // self.parts // PADDING * PADDING
+    add_products(
+        self.backward, &self.layout, first, last, self.block.rows + start, stop - start, out,
+        self.G + start * sizeof(double), self.block.stride, 1, 1,
+    )
+
+
+cdef class ColumnQuadratic(Quadratic):
+    """The loss's own Hessian, known only through the columns: a coordinate costs as much as its column has entries.
+
+    Its state holds the move U of the scores and, for softmax, each row's mean move under its probabilities.
+    """
+
+    cdef Scores scores
+    cdef double* weighted  # outputs × rows: weight · the loss kernel's curvature
+    cdef double* U
+    cdef double* mean
+
+    def __init__(self, Terms terms, start, gradient, Scores scores):
+        cdef int64_t a, i, k, at, stride = scores.block.stride, outputs = scores.layout.W.outputs
+        if terms.count != scores.count:
+            raise ValueError("The penalty is for another list of weights.")
+        self.prepare(terms, start, gradient, (outputs + scores.coupled) * stride)
+        self.scores, self.U, self.mean = scores, self.x + self.count, self.x + self.count + outputs * stride
+        cdef const double* curvature = <double*>scores.block.curvature
+        cdef const double* weights = <double*>scores.block.weights
+        cdef double* second = scores.spare
+        cdef const Column* column
+        cdef double total, other
+        self.weighted = <double*>self.arena.take(outputs * stride * sizeof(double))
+        with nogil:
+            for k in range(outputs):
+                for i in range(scores.examples.count):
+                    at = k * stride + i
+                    self.weighted[at] = weights[i] * curvature[at]
+                    second[at] = self.weighted[at] * (1 - scores.coupled * curvature[at])
+            for a in range(self.count):
+                column, second = scores.store.columns + scores.column_of[a], line_of(scores, scores.spare, a)
+                total, other = 1e-290, 0
+                for at in range(column.count):
+                    total, other = other, total + column.values[at] ** 2 * second[column.rows[at] if column.rows else at]
+                self.diagonal[a] = total + other
+
+    cdef double slope(self, int64_t a) noexcept nogil:
+        cdef Column column = self.scores.store.columns[self.scores.column_of[a]]
+        cdef const double* weighted = line_of(self.scores, self.weighted, a)
+        cdef const double* U = line_of(self.scores, self.U, a)
+        cdef const double* mean = self.mean if self.scores.coupled else NULL
+        cdef double[4] sums = [self.gradient[a], 0, 0, 0]  # side by side, so that no addition waits for the last
+        cdef int64_t at, i, lane
+        for at in range(0, column.count - 3, 4):
+            for lane in range(4):
+                i = column.rows[at + lane] if column.rows else at + lane
+                sums[lane] += column.values[at + lane] * weighted[i] * (U[i] - mean[i] if mean else U[i])
+        for at in range(column.count & ~3, column.count):
+            i = column.rows[at] if column.rows else at
+            sums[0] += column.values[at] * weighted[i] * (U[i] - mean[i] if mean else U[i])
+        return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+    cdef void note_move(self, int64_t a, double move) noexcept nogil:
+        cdef Column column = self.scores.store.columns[self.scores.column_of[a]]
+        cdef const double* p = line_of(self.scores, self.scores.block.curvature, a)
+        cdef double* mean = self.mean
+        cdef int64_t at, i
+        add_column(&column, move, line_of(self.scores, self.U, a))
+        for at in range(column.count if self.scores.coupled else 0):
+            i = column.rows[at] if column.rows else at
+            mean[i] += move * column.values[at] * p[i]
+
+    cdef double curvature(self) noexcept nogil:
+        cdef int64_t i, k, stride = self.scores.block.stride
+        cdef double move, total = 0
+        for k in range(self.scores.layout.W.outputs):
+            for i in range(self.scores.examples.count):
+                move = self.U[k * stride + i] - (self.mean[i] if self.scores.coupled else 0)
+                total += self.weighted[k * stride + i] * move * move
+        return total

@@ -1,0 +1,115 @@
+"""`converged_` is a proof, by whichever method, and the gap is never below the true excess."""
+
+import numpy as np
+import pytest
+from hard_problems import Case, case, fault, solved, true_excess
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from neurons.fastcore import (
+    ADALINE,
+    LOGISTIC,
+    SOFTMAX,
+    SQUARED_HINGE,
+    Dataset,
+    LocalSums,
+    Penalty,
+    Problem,
+    Stop,
+    solve,
+)
+
+pytestmark = pytest.mark.filterwarnings("error")
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=25)
+# Any seed will do, but wide problems keep the yardstick busy for seconds.
+hard_cases = st.integers(0, 10**6).map(case).filter(lambda case: case.data.X.shape[1] < 100)
+
+
+@seeded
+@given(hard_cases)
+def test_hard_problems_are_solved_and_proved(case):
+    assert fault(case, solved(case)) is None
+
+
+@seeded
+@given(hard_cases, st.integers(1, 6))
+def test_a_fit_that_is_cut_short_gives_a_true_bound(case, iterations):
+    case = case._replace(problem=case.problem._replace(max_iterations=iterations))
+    solution = solved(case)
+    if solution.stop is not Stop.SEPARABLE:
+        assert true_excess(case.data, case.problem, solution)[0] <= solution.gap + 1e-8
+
+
+def gaussian(rows, features, seed=0):
+    return np.random.default_rng(seed).normal(size=(rows, features))
+
+
+def counts(rows, features):
+    return sparse.csr_array(np.random.default_rng(0).poisson(6 / (4 + np.arange(features)), (rows, features)) * 1.0)
+
+
+def timestamped():
+    X = gaussian(6000, 70)
+    X[:, 0] += 1e9
+    return sparse.csr_array(X)
+
+
+RIDGE, LASSO = Penalty(0.0, 1.0), Penalty(2.0, 0.0)
+METHODS = {
+    "prox_newton": lambda: (gaussian(400, 200) + 2, RIDGE),
+    "subsample": lambda: (gaussian(90_000, 14) + 3, RIDGE),
+    "sdca": lambda: (counts(420, 900), RIDGE),
+    "working_set": lambda: (counts(200, 60), LASSO),
+    "row_space": lambda: (gaussian(40, 6) @ gaussian(6, 270, 1) + gaussian(40, 270, 2) + 5, RIDGE),
+    "occupied_columns": lambda: (sparse.csr_array(np.kron(gaussian(2100, 130) > 2.4, [0, 0, 1.0])), RIDGE),
+    "centred_columns": lambda: (timestamped(), RIDGE),
+}
+
+
+def labelled(X, outputs):
+    X = X.toarray() if sparse.issparse(X) else X
+    scores = (X - X.mean(axis=0)) @ gaussian(X.shape[1], max(outputs, 2), 3)
+    noise = np.random.default_rng(4).gumbel(size=scores.shape)
+    return (2 * scores / scores.std() + noise).argmax(axis=1).astype(np.int32)
+
+
+@pytest.mark.parametrize(("loss", "outputs"), [(LOGISTIC, 1), (SOFTMAX, 3), (SQUARED_HINGE, 1), (ADALINE, 1)])
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_proves_the_optimum_and_resumes_from_it(method, loss, outputs):
+    X, penalty = METHODS[method]()
+    data, problem = Dataset(X, labelled(X, outputs), outputs), Problem(loss, penalty, True)
+    solution = solve(data, problem, 2)
+    assert method in solution.methods or (method == "subsample" and loss.quadratic)
+    assert fault(Case(data, problem, False, {}), solution) is None
+    solution.hint = None
+    again = solve(data, problem, 2, solution)
+    assert again.converged
+    assert len(again.objectives) <= max(len(solution.objectives) // 2, 7)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_sums_alone_give_the_answer_that_rows_in_memory_do(l1_ratio):
+    X = counts(200, 270)
+    data, problem = Dataset(X, labelled(X, 1), 1), Problem(LOGISTIC, Penalty(l1_ratio, 1.0 - l1_ratio), True)
+    solution = solve(LocalSums(data, 2), problem, 2)
+    assert solution.methods == ["prox_newton"]
+    assert fault(Case(data, problem, True, {}), solution) is None
+
+
+def test_few_weights_are_found_to_a_twentieth_of_their_standard_errors():
+    X = np.c_[gaussian(200_000, 3), np.arange(200_000) < 60]
+    data, problem = Dataset(X, labelled(X, 1), 1), Problem(LOGISTIC, Penalty(), True)
+    share, mean_objective = true_excess(data, problem, solution := solve(data, problem, 2))
+    assert share * mean_objective * len(X) <= solution.excess + 1e-7 < 0.00125
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("loss", "outputs"), [(LOGISTIC, 1), (SOFTMAX, 3)])
+def test_a_category_with_one_outcome_is_blamed(loss, outputs, layout):
+    X = gaussian(20_000, 4)
+    y = labelled(X, outputs)
+    X[:, 2] = 0
+    X[np.flatnonzero(y == 1)[:5], 2] = 1
+    solution = solve(Dataset(layout(X), y, outputs), Problem(loss, Penalty(), True), 2)
+    assert (solution.stop, solution.separating) == (Stop.SEPARABLE, [2])
