@@ -39,7 +39,7 @@ def tune(data: Dataset, present: np.ndarray, moments: Moments, loss: Loss, setti
     scaling.scale[scaling.adjusted], scaling.shift[scaling.adjusted] = own.scale[own.adjusted], own.shift[own.adjusted]
     row_norm = _row_norm(moments, own, loss.unbounded and settings.rule != "adam")
     if settings.rule == "adam":  # it moves every weight by about the rate, whatever the gradient's size
-        return scaling, 0.1 / row_norm**0.5
+        return scaling, (0.1 if settings.momentum else 0.07) / row_norm**0.5  # momentum smooths a longer step
     heaviest = mean_weight = 1.0
     if data.weights is not None and data.total_weight:
         mean_weight = data.total_weight / data.count

@@ -361,7 +361,7 @@ class Neuron(CallbackSupportMixin, LinearModel):
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
         first = not hasattr(self, "coef_")
         X = check_features(self, X, reset=first)
-        chosen = self._stream_settings()
+        chosen = self._stream_settings(not isinstance(X, np.ndarray))
         if classes is not None and (first or not np.array_equal(classes, self.classes_)):
             classes = find_classes(np.ravel(classes))[0]
             if not first and not np.array_equal(classes, self.classes_):
@@ -394,8 +394,8 @@ class Neuron(CallbackSupportMixin, LinearModel):
         if mean > _ALARMING_LOSS * data.outputs and not loss.mistake_driven:
             warn_of_worsening(self.learning_rate)
 
-    def _stream_settings(self) -> Settings:
-        values = _parameter_values(self)
+    def _stream_settings(self, is_sparse: bool) -> Settings:
+        values = (*_parameter_values(self), is_sparse)
         if self._stream is None or not all(map(is_, values, self._stream[0], strict=True)):
             settings.check_parameters(self)
             for name, value in (("early_stopping", True), ("class_weight", "balanced"), ("schedule", "cosine")):
@@ -403,7 +403,7 @@ class Neuron(CallbackSupportMixin, LinearModel):
                     raise ValueError(
                         f"partial_fit can't use {name}={value!r}, which needs the whole data set: use fit."
                     )
-            self._stream = values, settings.minibatch_settings(self, *settings.stream_penalties(self))
+            self._stream = values, settings.stream_settings(self, is_sparse)
         return self._stream[1]
 
     def _fresh(self, loss: Loss, outputs: int) -> Trainer:

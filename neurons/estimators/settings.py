@@ -16,6 +16,7 @@ from ..fastcore import Penalty, Settings, Stopping
 Rule = tuple[Callable[[Any], bool], str]
 
 _STREAM_DECAY = 1e-4
+_ADAPTIVE_STREAM_DECAY = 1e-5  # Adam's steps would magnify a stronger one where a word's gradient is small
 STRENGTHS = ("C", "alpha", "weight_decay")  # three ways to state one thing
 # Any other value in one of these asks for minibatch training.
 _EXACT_VALUES = {
@@ -157,7 +158,17 @@ def split_penalty(strength: float, l1_ratio: float) -> tuple[float, float]:
     return float(strength) * (1 - float(l1_ratio)), float(strength) * float(l1_ratio)
 
 
-def stream_penalties(estimator: Any) -> tuple[float, float]:
+def stream_settings(estimator: Any, is_sparse: bool) -> Settings:
+    """In one pass of SGD a rare word hardly moves, so sparse rows get a rate for each weight, unless told otherwise."""
+    is_open = estimator.solver == "auto" and estimator.learning_rate in (None, "auto") and estimator.momentum is None
+    if is_sparse and is_open and not estimator._loss_and_outputs(2)[0].mistake_driven:
+        return minibatch_settings(estimator, *_stream_penalties(estimator, _ADAPTIVE_STREAM_DECAY))._replace(
+            rule="adam"
+        )
+    return minibatch_settings(estimator, *_stream_penalties(estimator, _STREAM_DECAY))
+
+
+def _stream_penalties(estimator: Any, default: float) -> tuple[float, float]:
     if estimator.alpha is not None:
         raise _ambiguous_alpha(estimator.alpha)
     if estimator.weight_decay is not None:
@@ -168,7 +179,7 @@ def stream_penalties(estimator: Any) -> tuple[float, float]:
             f"partial_fit can't use C={C}: the penalty is 1 / (C × rows), and a stream's length "
             "is unknown. Set weight_decay to that value instead."
         )
-    return split_penalty(0 if math.isinf(C) else _STREAM_DECAY, estimator.l1_ratio)
+    return split_penalty(0 if math.isinf(C) else default, estimator.l1_ratio)
 
 
 def penalty_factor(estimator: Any) -> np.ndarray | None:
