@@ -31,6 +31,7 @@ cdef class Stepper:
     cdef LazyPenalty lazy  # None unless X is sparse
     cdef int64_t batch_size, window, steps, seen, averaged, average_from
     cdef bint fused, sparse, large, fit_intercept, penalises_idle, debiases, has_factors
+    cdef bint updates  # whether a step calls the update kernel: if fused, for the adjusted features alone
     cdef Step step
     cdef Reals weights, dW, first, second, scale, shift, factor
     cdef double* summed

@@ -38,7 +38,7 @@ cdef class Stepper:
         self.sparse = self.layout.X.indices != NULL
         self.batch_size = min(settings.batch_size, self.examples.count)
         self.large = not self.sparse and self.batch_size > LARGEST_CACHED_BATCH
-        self.fused = trainer.gradient is None and not self.large
+        self.fused = trainer.fused and not self.large
         self.steps, self.seen, self.averaged = trainer.steps, trainer.seen, trainer.averaged
         self.average_from, self.fit_intercept = settings.average_from, settings.fit_intercept
         self.step.l2, self.step.l1, self.step.momentum = settings.l2, settings.l1, settings.momentum
@@ -64,7 +64,8 @@ cdef class Stepper:
         self.drift = self.nothing + self.drift_stride
         if self.slices > 1:
             self.slice_scores = self.arena.take(self.slices * W.padded_outputs * self.block.stride * W.width)
-        if not self.fused:
+        self.updates = not self.fused or self.whole.adjusted_count > 0
+        if self.updates:
             prepare_update(self, trainer)
         if self.sparse:
             prepare_lazy_penalty(self, plan, per_feature(self, columns.defers))
@@ -86,7 +87,7 @@ cdef class Stepper:
             if start == 0 or self.offset >= self.block.count:
                 fill_window(self, order, start)
             take_cached(self)
-        if self.fit_intercept and (self.sums[MAGNITUDE] != 0 or not self.fused):
+        if self.fit_intercept and (self.sums[MAGNITUDE] != 0 or self.updates):
             update_intercepts(self)
 
         cdef bint averaged = self.summed != NULL and self.seen >= self.average_from
@@ -270,16 +271,33 @@ cdef inline void backward_slice(Stepper self, int64_t part) noexcept nogil:
 cdef inline void scatter(Stepper self, int64_t part) noexcept nogil:
     cdef Slice* own = &self.parts[part]
     cdef Pending* pending = &self.lazy.pending
+    cdef double scale = push(self) / pending.decay if self.fused else 1
     if not self.fused:
         own.listed[0] = 0
+    elif self.updates:
+        exchange_adjusted(self, own, 1)
     multiply(
         self.backward, &own.layout, 0, own.last, self.block.rows + self.offset, self.count,
         self.block.known - self.offset, self.weights if self.fused else self.dW, self.block.scores,
-        self.block.stride, push(self) / pending.decay if self.fused else 1,
+        self.block.stride, scale,
         <char*>self.summed if self.fused else <char*>own.listed, pending.shrink if self.step.l1 else pending.decays,
     )
-    if not self.fused:
+    if self.updates:
+        if self.fused:
+            exchange_adjusted(self, own, 1 / scale if scale else 0)
         update_sparse(self, own, self.drift + part * self.drift_stride)
+
+
+cdef void exchange_adjusted(Stepper self, const Slice* own, double factor) noexcept nogil:
+    """W, dW = dW, factor · W for the adjusted features. Done round a fused step, it leaves their gradient in dW."""
+    cdef Shape W = self.layout.W
+    cdef int64_t i, at
+    cdef double held
+    for i in range(own.adjusted_count):
+        for at in range(own.adjusted[i] * W.stride, own.adjusted[i] * W.stride + W.outputs):
+            held = get(self.dW, at, W.width)
+            put(self.dW, at, get(self.weights, at, W.width) * factor, W.width)
+            put(self.weights, at, held, W.width)
 
 
 cdef void update_dense(Stepper self, int64_t part) noexcept nogil:
@@ -300,7 +318,8 @@ cdef void update_sparse(Stepper self, const Slice* own, Reals drift) noexcept no
         listed.l2, listed.shrink = 0, pending.shrink
         listed.next_shrink = pending.shrink + pace(self) * self.step.l1 / pending.decay
         adjusted.l2, adjusted.carry = self.step.l2 * pending.decay, 1 / self.deferred_decay
-    update_features(self, &listed, own.listed + 1, own.listed[0], self.has_factors, drift)
+    if not self.fused:
+        update_features(self, &listed, own.listed + 1, own.listed[0], self.has_factors, drift)
     update_features(self, &adjusted, own.adjusted, own.adjusted_count, True, drift)
 
 
@@ -332,7 +351,7 @@ cdef inline void update_intercepts(Stepper self) noexcept nogil:
     cdef double moved
     cdef Step plain
     for k in range(W.outputs):
-        if self.fused:
+        if not self.updates:
             moved = -self.step.rate * self.step.mean * self.sums[TOTALS + k]
         else:
             put(self.dW, W.bias + k, self.sums[TOTALS + k], W.width)
@@ -343,7 +362,7 @@ cdef inline void update_intercepts(Stepper self) noexcept nogil:
             if self.sparse:
                 moved *= self.lazy.pending.decay
         put(self.weights, W.bias + k, get(self.weights, W.bias + k, W.width) + moved, W.width)
-    if not self.fused:  # they are one more line, whose columns have no shift, scale or penalty
+    if self.updates:  # they are one more line, whose columns have no shift, scale or penalty
         plain = self.step
         plain.scale, plain.l2, plain.l1 = 1, 0, 0
         update_lines(self, &plain, W.bias, 0, self.numbers, 1, W.outputs, False, self.drift)
@@ -353,7 +372,7 @@ cdef inline int take_cached(Stepper self) except -1 nogil:
     find_gradients(self)
     if self.sparse:
         self.deferred_decay = self.lazy.defer_decay(&self.pool, decay(self))
-    if self.fused and self.sums[MAGNITUDE] == 0 and (self.sparse or self.step.l2 == 0):
+    if not self.updates and self.sums[MAGNITUDE] == 0 and (self.sparse or self.step.l2 == 0):
         return 0
     if self.slices == 1:
         backward_slice(self, 0)

@@ -4,6 +4,7 @@ No single rate suits columns of different sizes, so steps are taken as if each w
 and the objective stay as they are. The rate is then the inverse of a batch's expected curvature.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,10 +32,10 @@ class Scaling(NamedTuple):
 
 def tune(data: Dataset, present: np.ndarray, moments: Moments, loss: Loss, settings: Settings) -> tuple[Scaling, float]:
     """The scaling and the rate. Both are worked out on the columns `present` in a sample, which may be few."""
-    features = data.X.shape[1]
     if not is_finite(moments.variance):
         raise NotFiniteError
     own = _choose_scaling(moments, loss, settings)
+    features = data.X.shape[1] if len(own.adjusted) else 1  # one entry stands for all
     scaling = Scaling(np.full(features, own.common), np.zeros(features), own.common, present[own.adjusted])
     scaling.scale[scaling.adjusted], scaling.shift[scaling.adjusted] = own.scale[own.adjusted], own.shift[own.adjusted]
     row_norm = _row_norm(moments, own, loss.unbounded and settings.rule != "adam")
@@ -100,10 +101,10 @@ def _top_eigenvalue(data: Dataset, columns: np.ndarray, scaling: Scaling) -> flo
         sample = data.X[rows][:, columns[kept]] if data.sparse else data.X[rows[:, None], columns[kept]]
     sample = sample.astype(float, copy=False)
     transposed, square, shift = sample.T, stride * np.square(scaling.scale[kept]), scaling.shift[kept]
-    scores, value = np.cos(np.arange(len(picked))) + 0.5, 1.0
+    scores = np.cos(np.arange(len(picked))) + 0.5
     for _ in range(8):
-        scores /= np.linalg.norm(scores)
-        weights = square * (transposed @ scores - scores.sum() * shift)
-        scores = sample @ weights - shift @ weights + scores.sum()
-        value = float(np.linalg.norm(scores)) / len(picked)
-    return value
+        scores /= math.sqrt(scores @ scores)
+        total = scores.sum()
+        weights = square * (transposed @ scores - total * shift)
+        scores = sample @ weights + (total - shift @ weights)
+    return math.sqrt(scores @ scores) / len(picked)

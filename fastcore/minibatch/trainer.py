@@ -18,6 +18,7 @@ from .rates import Scaling, tune
 from .settings import Settings, Stopping
 
 _TALLY_ROWS = 2048
+_TALLY_ENTRIES = 1 << 15  # of a sparse X, unless that is under a quarter of those rows
 _FEW_ROWS = 32  # moments from fewer are too unsteady to outlast one call,
 _MANY_FEATURES = 4096  # unless a row has so many that its length shows when they are off
 _STEADY_STRIDE = 7  # once a stream has shown its columns, one piece in this many keeps track of them
@@ -69,7 +70,8 @@ class Trainer:
     columns: _Columns
     weights: np.ndarray
     model: np.ndarray  # what users see: the weights, their average, or the best epoch's
-    gradient: np.ndarray | None  # None where the update is fused into the backward kernel
+    fused: bool  # whether the backward kernel writes straight into the weights
+    gradient: np.ndarray | None  # None if it does so for every feature
     first: np.ndarray | None
     second: np.ndarray | None
     summed: np.ndarray | None
@@ -140,6 +142,7 @@ class Trainer:
         resumed = self._stowed != {}
         self._arrange(data, settings)
         start = self.model.copy() if resumed else None
+        blank_loss = self._blank_loss(data, self.plan.zeros() if resumed else self.model)
         losses: list[float] = []
         validation_losses: list[float] = []
         epochs = Epochs(self, data, stopping, validation, settings.rate or self.rate, threads)
@@ -154,7 +157,8 @@ class Trainer:
         progress(len(losses), losses[-1])
         if observe:
             observe(self.coef, self.intercept)
-        return Run(losses, validation_losses, epochs.converged, self._has_worsened(data, start, losses[-1], threads))
+        worsened = self._has_worsened(data, start, blank_loss, losses[-1], threads)
+        return Run(losses, validation_losses, epochs.converged, worsened)
 
     def step_through(self, data: Dataset, settings: Settings, threads: Callable[[], int]) -> float:
         """One epoch over a piece of a stream, whose X must be finite. Returns its mean loss.
@@ -215,18 +219,25 @@ class Trainer:
         return LossGradient(data, plan, plan.loss(self.loss.name, soft=data.soft), threads, differentiate=False)
 
     def _rows_to_tally(self, data: Dataset) -> int:
-        return data.count if self.loss.unbounded else _TALLY_ROWS  # one unseen outlier could blow up a squared loss
+        if self.loss.unbounded:  # one unseen outlier could blow up a squared loss
+            return data.count
+        enough = int(_TALLY_ENTRIES / (data.row_entries + 1)) if data.sparse else _TALLY_ROWS
+        return min(max(enough, _TALLY_ROWS // 4), _TALLY_ROWS)
 
     def _tune(self, data: Dataset, settings: Settings, present: tuple[np.ndarray, Moments]) -> None:
         self._scaling, self.rate = tune(data, *present, self.loss, settings)
         self._stow()
 
-    def _has_worsened(self, data: Dataset, start: np.ndarray | None, last_loss: float, threads: int) -> bool:
+    def _blank_loss(self, data: Dataset, zeros: np.ndarray) -> float:
+        """The loss of zero weights, which is the same for every row."""
+        first_row = Dataset(data.X, data.targets, data.outputs, rows=np.zeros(1, np.int64))
+        return self.loss_pass(first_row, 1).total_loss(zeros)
+
+    def _has_worsened(
+        self, data: Dataset, start: np.ndarray | None, start_loss: float, last_loss: float, threads: int
+    ) -> bool:
         if self.loss.mistake_driven:  # zero weights have no loss
             return False
-        # The loss of zero weights is the same for every row.
-        blank = self.loss_pass(Dataset(data.X, data.targets, data.outputs, rows=np.zeros(1, np.int64)), 1)
-        start_loss = blank.total_loss(self.plan.zeros())
         if last_loss < start_loss and self.steps > _FEW_STEPS:
             return False
         whole = self.loss_pass(data, threads)
@@ -257,10 +268,12 @@ class Trainer:
 
         self.columns = _columns(plan, self._scaling if settings.rate is None else _UNSCALED, settings)
         averages = settings.average_from >= 0
-        can_threshold = plan.sparse and not averages
-        fused = settings.rule == "sgd" and self.columns.scale is None and (can_threshold or not settings.l1)
-        self.weights, self.gradient = buffer("weights", True), None if fused else plan.zeros()
-        if plan.sparse and self.gradient is not None:
+        # The dense kernel takes plain steps only. The sparse one takes on any one of these besides.
+        extras = averages * plan.sparse + bool(settings.l1) + (self.columns.scale is not None)
+        self.fused = settings.rule == "sgd" and extras <= plan.sparse
+        self.weights = buffer("weights", True)
+        self.gradient = None if self.fused and self.columns.scale is None else plan.zeros()
+        if plan.sparse and self.gradient is not None and not self.fused:
             self.gradient[:] = -0.0  # see `Step.blank`
             plan.views(self.gradient)[0][:, self.columns.adjusted] = 0
         self.first, self.second = buffer("first", settings.rule != "sgd"), buffer("second", settings.rule == "adam")
