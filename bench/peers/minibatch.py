@@ -57,6 +57,36 @@ def descend(problem: Training, orders: Iterable[np.ndarray]) -> Weights:
     return Weights(W.T, b)
 
 
+def numpy_with_memory(problem: Problem, threads: int, adam: bool, epochs: int) -> Callable[[], Weights]:
+    """Momentum or Adam at batch 32 and a fixed rate. On sparse rows, a step touches only the batch's features."""
+
+    def fit() -> Weights:
+        X, targets, rng = problem.X, problem.targets(), np.random.default_rng(0)
+        state = np.zeros((X.shape[1] + 1, 3, problem.outputs), X.dtype)  # weight and both memories; intercepts last
+        orders = (rng.permutation(problem.rows) for _ in range(epochs))
+        batches = (order[start : start + 32] for order in orders for start in range(0, problem.rows, 32))
+        for number, rows in enumerate(batches, start=1):
+            batch, touched = X[rows], np.arange(X.shape[1])
+            if problem.is_sparse:
+                touched, columns = np.unique(batch.indices, return_inverse=True)
+                batch = sparse.csr_array((batch.data, columns, batch.indptr))
+            own = state[touched := np.append(touched, -1)]
+            W, first, second = own.swapaxes(0, 1)
+            error = (_activate(batch @ W[:-1] + W[-1]) - targets[rows]) / len(rows)
+            gradient = np.vstack([batch.T @ error + problem.weight_decay * W[:-1], error.sum(axis=0)])
+            if adam:
+                first += 0.1 * (gradient - first)
+                second += 0.001 * (gradient * gradient - second)
+                W -= 0.01 / (1 - 0.9**number) * first / (np.sqrt(second / (1 - 0.999**number)) + 1e-8)
+            else:
+                first[:] = 0.9 * first + gradient
+                W -= 0.01 * first
+            state[touched] = own
+        return Weights(state[:-1, 0].T, state[-1, 0])
+
+    return fit
+
+
 def _activate(scores: np.ndarray) -> np.ndarray:
     if scores.shape[1] == 1:
         return special.expit(scores)

@@ -15,7 +15,7 @@ import neurons
 
 from .. import audits, ours
 from ..datasets import Data, Source, synthesise
-from ..peers import exact, limits
+from ..peers import exact, limits, minibatch
 from ..problem import Problem, Weights
 from ..race import Entrant, Race
 from . import Case, optimum
@@ -68,7 +68,7 @@ OPTIMISERS: dict[str, dict[str, Any]] = {
     "average": {"average": True},
 }
 FEW_ROWS = {"1-row": 1, "32-rows": 32}
-EPOCHS = {"max_iter": 3, "tol": None, "random_state": 0}
+EPOCHS: dict[str, Any] = {"max_iter": 3, "tol": None, "random_state": 0}
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,6 @@ def _our_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
 
 
 def _sklearn_epochs(corner: Corner, threads: int) -> Callable[[], Weights]:
-    """It has neither momentum nor Adam, and meets those with its plain rule."""
     if corner.variation == "perceptron":
         return corner.fitting(Perceptron(n_jobs=threads, **EPOCHS))
     settings = {"penalty": "elasticnet" if corner.l1_ratio else "l2", "average": corner.variation == "average"}
@@ -175,7 +174,11 @@ def _race(shape: str, call: str, variation: str, data: Data) -> Race | None:
     if call == "sgd":
         checks = audits.repeatable(corner, partial(_our_minibatch_model, corner))
         checks += [audits.has_learnt(corner)] * (variation != "perceptron")
-        return Race(corner, [ours.entrant(_our_epochs), Entrant("scikit-learn", _sklearn_epochs)], audits=checks)
+        peers = [Entrant("scikit-learn", _sklearn_epochs)]
+        if variation in ("momentum", "adam"):  # scikit-learn has neither
+            same_rule = partial(minibatch.numpy_with_memory, adam=variation == "adam", epochs=EPOCHS["max_iter"])
+            peers = [Entrant("NumPy", same_rule), Entrant("scikit-learn, plain SGD", _sklearn_epochs, "reference")]
+        return Race(corner, [ours.entrant(_our_epochs), *peers], audits=checks)
     if call == "fit":
         race = optimum.race_on(corner)
         return replace(race, entrants=[one for one in race.entrants if variation != "weights" or not one.needs])

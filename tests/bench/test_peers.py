@@ -85,3 +85,17 @@ def test_a_sample_keeps_a_rare_class():
 def test_a_part_that_lacks_a_class_is_still_judged_among_all():
     zeros = Weights(np.zeros((3, 4)))
     assert make(3).take(slice(2)).objective(zeros) == pytest.approx(np.log(3))
+
+
+@pytest.mark.parametrize("rule", ["momentum", "adam"])
+def test_numpy_takes_our_sparse_steps_with_memory(rule):
+    problem = make(3)
+    X = problem.X * (np.random.default_rng(1).random(problem.X.shape) < 0.05)
+    problem = problem.but(X=sparse.csr_matrix(X))
+    order = np.random.default_rng(0).permutation(90)
+    steps = [(order[start : start + 32], 0.01) for start in range(0, 90, 32)]
+    expected = reference.train(
+        reference.softmax, X, problem.targets(), np.ones(90), steps, reference.Rule(rule), l2=1 / 90, sparse=True
+    )
+    found = minibatch.numpy_with_memory(problem, 1, rule == "adam", epochs=1)()
+    np.testing.assert_allclose(np.column_stack([found.coef, found.intercept]), np.column_stack(expected), atol=1e-10)
