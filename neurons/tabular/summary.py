@@ -14,6 +14,8 @@ from .sampling import Sampling
 from .spool import BatchSpool
 from .values import Words, canonical
 
+_MANY_TERMS = 30
+
 
 @dataclass(frozen=True)
 class SummaryOptions:
@@ -96,8 +98,13 @@ def complete_rows(data: TrainingSet) -> tuple[TrainingSet, int]:
     return replace(data, batches=batches, classes=classes, y=y.astype(np.int16), sampling=sampling), incomplete
 
 
-def summarise(model: Model, X: Any, y: np.ndarray, sampling: Sampling, options: SummaryOptions) -> Summary:
-    """Of a model that was fitted on these rows. Firth's estimates take the place of its weights."""
+def summarise(
+    model: Model, X: Any, y: np.ndarray, sampling: Sampling, options: SummaryOptions, notes: list[str]
+) -> Summary:
+    """Of a model that was fitted on these rows. Firth's estimates take the place of its weights.
+
+    A refusal ends with the `notes` on the rows, since no report will follow.
+    """
     estimator, names = model.estimator, model.encoding.feature_names()
     terms, features = model.encoding.terms()
     groups = {term: [names[at] for at in np.flatnonzero(features == number)] for number, term in enumerate(terms)}
@@ -108,6 +115,8 @@ def summarise(model: Model, X: Any, y: np.ndarray, sampling: Sampling, options: 
         summary = estimator.summary(
             X, y, sampling.weights, clusters=sampling.clusters, term_groups=groups, feature_names=names, **vars(options)
         )
+    except InputError as error:
+        raise InputError(" ".join([str(error), *notes, *_widest(groups)])) from None
     finally:
         estimator.classes_ = labels
     if options.firth:
@@ -115,6 +124,11 @@ def summarise(model: Model, X: Any, y: np.ndarray, sampling: Sampling, options: 
     effects = summary.marginal_effects
     effects = effects and replace(effects, classes=labels[effects.classes])
     return replace(summary, classes=labels, marginal_effects=effects)
+
+
+def _widest(groups: dict[str, list[str]]) -> list[str]:
+    wide = sorted((name for name in groups if len(groups[name]) > _MANY_TERMS), key=lambda name: -len(groups[name]))
+    return [f"Column {quoted(name)} makes {len(groups[name]):,} terms: consider --drop." for name in wide[:3]]
 
 
 def _adopt(estimator: Any, summary: Summary) -> None:

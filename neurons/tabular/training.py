@@ -150,7 +150,7 @@ def train(
         if asked:  # it finishes the fit itself, or says why no estimate exists
             warnings.simplefilter("ignore", ConvergenceWarning)
         seconds = fitter.fit(judged, X, y, sampling, **validation)
-    table = summarise(judged, X, y, sampling, asked) if asked else None
+    table = summarise(judged, X, y, sampling, asked, rows.classes.notes) if asked else None
     progress("Evaluating")
     if on_test is not None:
         on_test.add(X_test, y_test, test_weights)

@@ -26,7 +26,7 @@ class Cycles:
     cycles: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.entries = 0
+        self.entries, self._weekdays = 0, np.zeros(0)
         self._lows, self._highs = np.full(2, np.inf), np.full(2, -np.inf)  # of the days, and of their fractions
 
     def names(self) -> list[str]:
@@ -42,11 +42,15 @@ class Cycles:
         both = np.array([days, days % 1])
         self._lows = np.fmin(self._lows, np.fmin.reduce(both, axis=1))
         self._highs = np.fmax(self._highs, np.fmax.reduce(both, axis=1))
+        if self.has_reference:
+            self._weekdays = np.union1d(self._weekdays, np.floor(days[~np.isnan(days)]) % 7)
         self.entries += len(batch)
 
     def finish(self) -> None:
         days, of_a_day = self._highs - self._lows
         is_covered = {"week": days >= 6, "year": days >= _MOST_OF_A_YEAR, "day": of_a_day > 1e-6}
+        if self.has_reference:  # with no penalty, a weekday that never occurs has no estimate
+            is_covered["week"] = len(self._weekdays) == 7
         self.cycles = [cycle for cycle, covered in is_covered.items() if covered]
         self.entries *= ("week" in self.cycles) + len(self.waves())
 

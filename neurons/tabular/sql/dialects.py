@@ -93,7 +93,7 @@ class Dialect:
         """Spares a plain number the way through text."""
         if column.role != "number" or column.unit == "%" or missing_markers(self._missing):
             return slow
-        return case("", [(self._is_plain_number(cell), self._number(cell))], slow)
+        return case("", [(self._is_plain_number(cell), f"CAST({cell} AS DOUBLE)")], slow)
 
     def _is_plain_number(self, cell: str) -> str:
         raise NotImplementedError

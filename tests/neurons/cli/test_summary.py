@@ -110,6 +110,16 @@ def test_a_categorical_starts_with_its_reference(people, form):
     assert (summary.terms[2:], summary.classes.tolist()) == (["town = a", "town = b"], ["well", "ill"])
 
 
+def test_dates_of_working_days_only(shell, people):
+    summary = summary_of(shell, people.assign(seen=pd.bdate_range("2020-01-01", periods=600)))
+    assert summary["joint_tests"]["seen"]["df"] == 5  # the trend, and the year's waves
+
+
+def test_a_refusal_says_what_became_of_the_rows(shell, people):
+    people.assign(age=people.age[:30], town=[f"t{at % 40}" for at in range(600)]).to_csv("people.csv", index=False)
+    assert "Left out 570 of 600 rows" in shell.error("train", "people.csv", "--summary")
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_firth_adds_half_a_row_to_each_cell_and_is_the_saved_model(shell, classes):
     counts = np.array([[7, 3, 4], [0, 5, 2]])[:, :classes]
