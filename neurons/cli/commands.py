@@ -73,7 +73,7 @@ def train(
     flags["reference"] = _references(flags["reference"])
     reading, choices = _take(neurons.ReadOptions, flags), _take(neurons.Choices, flags)
     plan = _given(flags, "labels", "scale", "test_size", "test", "test_labels", "seed", "refit", "threshold", "cutoff")
-    plan["summary"] = _summary_options(flags)
+    plan |= {"linear": flags.pop("linear"), "summary": _summary_options(flags)}
     if plan["summary"] and (plan.get("scale") or plan.get("test_size")):
         raise InputError("--summary uses all rows in their original units, so it takes no --scale or --test-size.")
     plan["refit"] = plan.get("refit", True) and output is not None

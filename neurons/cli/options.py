@@ -83,6 +83,7 @@ columns = _group(
     click.option("--split-by", metavar="COLUMN", help="Hold out its latest dates, or whole groups of it."),
     click.option("--positive", metavar="LABEL", help="Of two classes, the one to look for.  [default: the second]"),
     switch("scale", "Standardise numbers.  [default: yes, except in svmlight files]"),
+    click.option("--linear", is_flag=True, help="Give a table no curves or pairs."),
 )
 
 summary = _group(

@@ -32,11 +32,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator, optional
-        One of this package's classifiers; `LogisticRegression()` by default. A copy of it is fitted.
+        One of this package's classifiers; `LogisticRegression()` by default. A copy of it is fitted. Validation
+        chooses its penalty, unless it has one or a minibatch setting.
     drop, keep, categorical, text : list of str
         Columns whose role is not to be guessed, as in `Choices`.
     scale : bool, default True
         Whether to standardise numbers.
+    linear : bool, default False
+        Fit no curves or pairs. `scale=False` implies it.
     options : ReadOptions, optional
         How to read cells: `missing`, `decimal`, `date_order` and `allow_new`.
     random_state : int, default 0
@@ -74,6 +77,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         categorical: Sequence[str] = (),
         text: Sequence[str] = (),
         scale: bool = True,
+        linear: bool = False,
         options: ReadOptions | None = None,
         random_state: int = 0,
     ) -> None:
@@ -83,6 +87,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.categorical = categorical
         self.text = text
         self.scale = scale
+        self.linear = linear
         self.options = options
         self.random_state = random_state
 
@@ -109,7 +114,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"X has {rows:,} rows, but y has {len(y):,}.")
         if sample_weight is not None:
             data.sampling = Sampling(read_targets(np.arange(len(y)) % 2, sample_weight, len(y), None).weights)
-        fitter = Fitter(data, estimator, self.scale, seed=self.random_state)
+        fitter = Fitter(data, estimator, self.scale, seed=self.random_state, linear=self.linear)
         model = fitter.prepare(None)
         fitter.fit(model, *fitter.encode_all(model.encoding))
         self.model_, self.classes_, self.dropped_, self.notes_ = model, labels, data.roles.dropped, fitter.notes(model)

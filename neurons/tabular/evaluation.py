@@ -312,7 +312,7 @@ def evaluate(
     >>> import neurons
     >>> model = neurons.train("data/iris.csv").model
     >>> round(neurons.evaluate(model, "data/iris.csv").accuracy, 2)
-    0.97
+    0.98
     """
     evaluation = new_evaluation(model, weight is not None)
     for batch, y, weights in labelled_batches(model, model.open(data, options, labels), evaluation, weight):

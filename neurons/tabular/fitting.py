@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,26 +14,20 @@ from .._validation import require_within_limits
 from ..errors import InputError, counted, listed, quoted
 from ..estimators.neuron import Neuron
 from ..estimators.settings import is_exact
+from ..fastcore import serial_blas
 from .encoding import Classes, Encoding, TrainingSet, learn_encoding
 from .encoding.parts import Indexed
+from .encoding.training_set import rows_of
 from .model import Model
 from .reading import Batch
 from .reading.batch import LABEL
 from .reading.cells import strings
 from .sampling import Sampling
+from .search import Tuning, search
 from .spool import LARGE_ENTRIES, ArraySpool, MatrixSpool
 from .values.words import to_words
 
 FOLDS = 5  # scikit-learn's default
-
-
-def rows_of(data: TrainingSet, held: np.ndarray | None, are_held: bool = False) -> Iterator[tuple[Batch, np.ndarray]]:
-    end = 0
-    for batch in data.batches:
-        start, end = end, end + len(batch)
-        mask = np.ones(len(batch), bool) if held is None else held[start:end] == are_held
-        if mask.any():
-            yield batch.take(mask), data.y[start:end][mask]
 
 
 @dataclass
@@ -47,8 +41,11 @@ class Fitter:
     threshold: float | None = None
     seed: int = 0
     progress: Callable[[str], None] = lambda _: None
+    linear: bool = False
 
     def __post_init__(self) -> None:
+        self.tuning = Tuning()  # of the model that was prepared last
+        self.search_seconds = 0.0
         if self.data.classes.is_multilabel and not get_tags(self.estimator).classifier_tags.multi_label:
             raise InputError(
                 f"Some rows have several labels or none, which {type(self.estimator).__name__} cannot learn. "
@@ -59,8 +56,11 @@ class Fitter:
         data, of_parts = self.data, [note for part in model.encoding.parts for note in getattr(part, "notes", ())]
         return data.source.notes + data.classes.notes + data.roles.notes + of_parts
 
-    def prepare(self, held: np.ndarray | None) -> Model:
-        """A model with the encoding learnt from the rows that are not held out, and no weights yet."""
+    def prepare(self, held: np.ndarray | None, tuning: Tuning | None = None) -> Model:
+        """A model with the encoding learnt from the rows that are not held out, and no weights yet.
+
+        It searches those rows for its penalty, curves and pairs, unless it is given an earlier search's.
+        """
         self.progress("Encoding")
         data, labels = self.data, self.data.classes.labels
         encoding = learn_encoding(data, (batch for batch, _ in rows_of(data, held)), self.scale, self.references)
@@ -69,11 +69,24 @@ class Fitter:
             part.fill_gaps()
         require_within_limits(encoding.width, len(labels))
         source, estimator = data.source, clone(self.estimator)
+        self.tuning = tuning or self._search(encoding, held)
+        encoding = self.tuning.apply(encoding, estimator)
+        require_within_limits(encoding.width, len(labels))
         estimator.multilabel_ = data.classes.is_multilabel
         return Model(
             estimator, encoding, labels, data.choices.target or LABEL, source.names, list(source.readers[0].missing),
             self.threshold, source.decimal_comma, source.format,
         )  # fmt: skip
+
+    def _search(self, encoding: Encoding, held: np.ndarray | None) -> Tuning:
+        self.progress("Searching")
+        began, estimator = time.perf_counter(), clone(self.estimator)
+        if isinstance(estimator.class_weight, dict):
+            estimator.class_weight = _by_position(estimator.class_weight, self.data.classes)
+        with serial_blas():
+            tuning = search(self.data, held, encoding, estimator, self.linear or self.scale is False, self.seed)
+        self.search_seconds = time.perf_counter() - began
+        return tuning
 
     def encode(
         self, encoding: Encoding, batches: Iterable[tuple[Batch, np.ndarray]], are_own: bool = True
@@ -82,7 +95,7 @@ class Fitter:
         dtype: Any = np.float64
         if encoding.kind == "svmlight" and not self.scale:
             dtype = self.data.batches.matrix.dtype if are_own else np.float64
-        elif self.scale is not False and sum(part.entries for part in encoding.parts) > LARGE_ENTRIES:
+        elif self.scale is not False and encoding.entries > LARGE_ENTRIES:
             dtype = np.float32
         in_memory, like = self.data.source.is_in_memory, self.data.y
         X, y = MatrixSpool(encoding.width, dtype, encoding.is_sparse, in_memory), ArraySpool(like.dtype, in_memory)
@@ -119,8 +132,10 @@ class Fitter:
         settings = estimator.get_params()
         if isinstance(estimator.class_weight, dict):
             estimator.class_weight = _by_position(estimator.class_weight, self.data.classes)
-        if start is not None and _can_start_from(start, model):
-            vars(estimator).update(coef_=start.estimator.coef_, intercept_=start.estimator.intercept_, warm_start=True)
+        near = self.tuning.start if start is None else (start.estimator.coef_, start.estimator.intercept_)
+        # Only an exact solver ends in the same place from any start.
+        if near and isinstance(estimator, Neuron) and is_exact(estimator) and near[0].shape[1] == X.shape[1]:
+            (estimator.coef_, estimator.intercept_), estimator.warm_start = near, True
         if (
             settings.get("cv", ()) is None
             and y.ndim == 1
@@ -140,12 +155,6 @@ class Fitter:
         estimator.set_params(**settings)
         estimator.classes_, estimator.coef_ = np.array(model.classes), estimator.coef_.astype(np.float64)
         return seconds
-
-
-def _can_start_from(start: Model, model: Model) -> bool:
-    """Only an exact solver ends in the same place from any start."""
-    estimator = model.estimator
-    return isinstance(estimator, Neuron) and is_exact(estimator) and start.encoding.width == model.encoding.width
 
 
 def _by_position(weights: dict[Any, float], classes: Classes) -> dict[int, float]:

@@ -158,7 +158,7 @@ class Model:
         --------
         >>> import neurons
         >>> neurons.train("data/iris.csv").model.predict_proba("data/iris.csv")[0].round(2).tolist()
-        [0.98, 0.02, 0.0]
+        [1.0, 0.0, 0.0]
         """
         answer = self.estimator.predict_proba
         return _joined([rowwise(answer, X) for X in self.encode(data, options)], np.zeros((0, len(self.classes))))
@@ -266,7 +266,7 @@ class Model:
         Examples
         --------
         >>> import neurons
-        >>> [X.shape for X in neurons.train("data/iris.csv").model.encode("data/iris.csv")]
+        >>> [X.shape for X in neurons.train("data/iris.csv", linear=True).model.encode("data/iris.csv")]
         [(150, 4)]
         """
         records = as_records(data, _FEW_RECORDS) if options is None and self.encoding.kind == "table" else None

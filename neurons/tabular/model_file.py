@@ -18,8 +18,10 @@ from .._output import FilePath, write_atomically
 from ..errors import InputError
 from ..estimators.linear_model import LinearModel
 from .encoding import Encoding
+from .encoding.curves import Curve
 from .encoding.cycles import Cycles
 from .encoding.encoding import columns_of
+from .encoding.pairs import Bins, Pair
 from .encoding.parts import Categories, Indexed, Numbers, Text
 from .model import Model, check_threshold
 from .values import Column
@@ -43,7 +45,10 @@ _FITTED = (
     "loss_",
     "dual_gap_",
 )
-_RECORDS = {record.__name__: record for record in (Model, Encoding, Column, Numbers, Cycles, Categories, Indexed, Text)}
+_RECORDS = {
+    record.__name__: record
+    for record in (Model, Encoding, Column, Numbers, Cycles, Categories, Indexed, Text, Curve, Pair, Bins)
+}
 Tensors = dict[str, np.ndarray]
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .fitting import FOLDS, Fitter, rows_of
 from .model import Model, check_threshold
 from .reading import Data, Paths, ReadOptions, Source
 from .reading.names import match_names
+from .search import Tuning
 from .summary import SummaryOptions, check_summary, complete_rows, summarise
 
 _TESTED_ON_ITSELF = "The test file is also a training file, so its score would mean nothing."
@@ -38,6 +39,7 @@ class Training:
     sample: tuple[Any, np.ndarray]  # some encoded training rows and their classes, for plots
     summary: Any = None
     incomplete: int = 0  # the rows that a summary left out for their missing values
+    tuning: Tuning = field(default_factory=Tuning)
 
     @property
     def refitted(self) -> bool:
@@ -52,6 +54,7 @@ def train(
     *,
     labels: Paths = (),
     scale: bool | None = None,
+    linear: bool = False,
     test_size: float = 0.2,
     test: Data = None,
     test_labels: Paths = (),
@@ -70,7 +73,8 @@ def train(
     data : file names, data frame, Arrow table or list of dicts
         The rows, with their labels in one column. A column of lists trains a multilabel model.
     estimator : estimator, optional
-        One of this package's classifiers; `LogisticRegression()` by default. A copy of it is fitted.
+        One of this package's classifiers; `LogisticRegression()` by default. A copy of it is fitted. For a table,
+        validation chooses its penalty, unless it has one or a minibatch setting.
     choices : Choices, optional
         The target, columns whose role is not to be guessed, and those that weigh or split the rows.
     options : ReadOptions, optional
@@ -79,6 +83,8 @@ def train(
         The labels of .npy files.
     scale : bool, optional
         Whether to standardise numbers. By default yes, except in svmlight files.
+    linear : bool, default False
+        Give a table no curves or pairs. `scale=False` and `summary` imply it.
     test_size : float, default 0.2
         The rows to hold out: a share below 1, or a number.
     test : like data, optional
@@ -129,10 +135,10 @@ def train(
     check_threshold(threshold, estimator, len(rows.classes.labels), rows.classes.is_multilabel)
     check_cutoff(wanted, estimator, len(rows.classes.labels), rows.classes.is_multilabel)
     held = rows.sampling.hold_out(rows.y, 0 if has_test or asked else test_size, seed)
-    fitter = Fitter(rows, estimator, False if asked else scale, bool(asked), threshold, seed, progress)
+    fitter = Fitter(rows, estimator, False if asked else scale, bool(asked), threshold, seed, progress, linear)
+    judged = fitter.prepare(held)
     chosen = choose_cutoff(wanted, _out_of_fold(fitter, held)) if isinstance(wanted, Goal) else wanted
-
-    judged = fitter.prepare(held).with_cutoff(chosen)
+    judged = judged.with_cutoff(chosen)
     X, y = fitter.encode(judged.encoding, rows_of(rows, held)) if held.any() else fitter.encode_all(judged.encoding)
     sampling = rows.sampling.take(~held if held.any() else None)
     on_test: Evaluation | None = None
@@ -159,11 +165,11 @@ def train(
     on_train = new_evaluation(judged, sampling.weights is not None).add(X, y, sampling.weights)
     result = Training(
         judged, judged, on_train, on_test, len(held), rows.unlabelled, rows.roles.dropped,
-        [], seconds, (X[picks], y[picks]), table, incomplete,
+        [], fitter.search_seconds + seconds, (X[picks], y[picks]), table, incomplete, fitter.tuning,
     )  # fmt: skip
     del X
     if refit and held.any():
-        result.model = model = fitter.prepare(None).with_cutoff(chosen)
+        result.model = model = fitter.prepare(None, fitter.tuning).with_cutoff(chosen)
         result.fit_seconds += fitter.fit(model, *fitter.encode_all(model.encoding), start=judged)
     result.notes = fitter.notes(result.model) + rows.sampling.describe(held)
     return result
@@ -201,12 +207,12 @@ def _test_rows(fitter: Fitter, model: Model, source: Source) -> tuple[Evaluation
 def _out_of_fold(fitter: Fitter, held: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray | None]]:
     """Fold by fold: the second class's probabilities, the classes and the weights.
 
-    Each fold learns its own encoding too, since that may draw on the labels.
+    Each learns its own encoding, but all keep the search's penalties: a cutoff holds only for scores of one scale.
     """
     data, inside = fitter.data, np.flatnonzero(~held)
     for fold in data.sampling.take(inside).folds(data.y[inside], FOLDS, fitter.seed):
         is_training, is_validation = (np.isin(np.arange(len(held)), inside[side]) for side in fold)
-        model = fitter.prepare(~is_training)
+        model = fitter.prepare(~is_training, fitter.tuning)
         fitter.fit(model, *fitter.encode(model.encoding, rows_of(data, ~is_training)), data.sampling.take(is_training))
         X, y = fitter.encode(model.encoding, rows_of(data, ~is_validation))
         yield model.estimator.predict_proba(X)[:, 1], y, data.sampling.take(is_validation).weights

@@ -1,6 +1,6 @@
 """An encoding: parts side by side, which together turn a batch into rows of X."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,16 +11,24 @@ from ...errors import InputError
 from ..reading import Batch
 from ..reading.names import positional_names
 from ..values import Column, canonical
-from .blocks import dense_matrix, sparse_matrix
+from .blocks import dense_matrix, sparse_matrix, suits_sparse
+from .curves import Curve
 from .cycles import Cycles
-from .parts import Categories, Indexed, Numbers, Part, Text
+from .pairs import Bins, Pair
+from .parts import Categories, Indexed, LinearPart, Numbers, Part, Text
 from .training_set import TrainingSet
 
-DENSE_CELLS_PER_ENTRY = 4  # with more cells for each non-zero, X is sparse
-FEW_FEATURES = 32
-_NUMERIC_ROLES = ("number", "boolean", "date", "time", "duration")
+NUMERIC_ROLES = ("number", "boolean", "date", "time", "duration")
+WORDY_PARTS = (Text,)
 _PARTS: dict[str, dict[type, tuple[str, ...]]] = {  # by kind of file, with the roles that each takes
-    "table": {Numbers: _NUMERIC_ROLES, Cycles: ("date", "time"), Categories: ("category",), Text: ("text",)},
+    "table": {
+        Numbers: NUMERIC_ROLES,
+        Cycles: ("date", "time"),
+        Categories: ("category",),
+        Text: ("text",),
+        Curve: NUMERIC_ROLES,
+        Pair: (*NUMERIC_ROLES, "category"),
+    },
     "array": {Numbers: ()},
     "svmlight": {Indexed: ()},
 }
@@ -32,6 +40,25 @@ class Encoding:
     parts: list[Part]
     is_sparse: bool
     schema: list[Column] = field(default_factory=list)  # of a table: the columns that the parts read
+
+    def __post_init__(self) -> None:
+        self.rows = self.entries = 0  # of the X that it was learnt from; a model file does not keep them
+
+    def extended(self, terms: Sequence[Curve | Pair]) -> Encoding:
+        """With these after its parts. A pair takes this encoding's categories, which may be more than it has met."""
+        terms = [Pair(list(map(self._own_axis, term.axes))) if isinstance(term, Pair) else term for term in terms]
+        encoding = replace(self, parts=[*self.parts, *terms])
+        encoding.lay_out(self.rows, self.entries + self.rows * sum(term.slots for term in terms))
+        return encoding
+
+    def _own_axis(self, axis: Bins) -> Bins:
+        for part in self.parts:
+            if isinstance(part, Categories) and part.column == axis.column:
+                return Bins(axis.column, levels=part.levels, spellings=part.spellings)
+        return Bins(axis.column, axis.edges)
+
+    def lay_out(self, rows: int, entries: int) -> None:
+        self.rows, self.entries, self.is_sparse = rows, entries, suits_sparse(rows, self.width, entries)
 
     @property
     def width(self) -> int:
@@ -61,6 +88,8 @@ class Encoding:
         for part in self.parts:
             if isinstance(part, Numbers):
                 owners = part.columns + [part.columns[at] for at in part.flagged]
+            elif isinstance(part, Pair):
+                owners = [" × ".join(columns_of(part))]
             else:
                 owners = part.names() if type(part) is Indexed else columns_of(part)
             numbers = [terms.setdefault(name, len(terms)) for name in owners]
@@ -75,12 +104,19 @@ class Encoding:
     def is_sound(self) -> bool:
         """Whether each part reads columns of the roles that it takes."""
         roles = {column.name: column.role for column in self.schema}
-        return all(
-            part.is_sound()
-            and type(part) in _PARTS[self.kind]
-            and (self.kind != "table" or all(roles[name] in _PARTS["table"][type(part)] for name in columns_of(part)))
-            for part in self.parts
-        ) and all(column.is_sound() for column in self.schema)
+        axes = [axis for part in self.parts if isinstance(part, Pair) for axis in part.axes]
+        return (
+            all(axis.levels == self._own_axis(axis).levels for axis in axes)
+            and all(
+                part.is_sound()
+                and type(part) in _PARTS[self.kind]
+                and (
+                    self.kind != "table" or all(roles[name] in _PARTS["table"][type(part)] for name in columns_of(part))
+                )
+                for part in self.parts
+            )
+            and all(column.is_sound() for column in self.schema)
+        )
 
     def transform(self, batch: Batch, dtype: DTypeLike = np.float64) -> Any:
         batch = self.canonical(batch)
@@ -90,6 +126,8 @@ class Encoding:
 
 
 def columns_of(part: Part) -> list[str]:
+    if isinstance(part, Pair):
+        return [axis.column for axis in part.axes]
     return part.columns if isinstance(part, Numbers) else [vars(part)["column"]]
 
 
@@ -98,11 +136,11 @@ def learn_encoding(
 ) -> Encoding:
     """Learns from `batches`, the training rows of `data`. With `references`, category columns leave out a level."""
     kind, roles = data.source.kind, data.roles
-    parts: list[Part]
+    parts: list[LinearPart]
     if kind == "svmlight":
         parts = [Indexed(rescale=bool(scale))]
     else:
-        numbers = roles.having(*_NUMERIC_ROLES)
+        numbers = roles.having(*NUMERIC_ROLES)
         if kind == "array":
             numbers = positional_names(next(iter(data.batches)).matrix.shape[1])
         parts = [Numbers(numbers, scale is not False)] if numbers else []
@@ -114,7 +152,7 @@ def learn_encoding(
         for part in parts:
             if isinstance(part, Categories):
                 part.prefer(data.choices.reference.get(part.column), roles.orders.get(part.column, ()))
-    encoding, rows = Encoding(kind, parts, False, roles.columns), 0
+    encoding, rows = Encoding(kind, [], False, roles.columns), 0
     for batch in map(encoding.canonical, filter(len, batches)):
         rows += len(batch)
         for part in parts:
@@ -122,8 +160,7 @@ def learn_encoding(
     for part in parts:
         part.finish()
     encoding.parts = [part for part in parts if part.width or not isinstance(part, Cycles)]
-    width, entries = sum(part.width for part in parts), sum(part.entries for part in parts)
-    if not width:
+    if not encoding.width:
         raise InputError(f"The training rows of {data.source.title} have no features.")
-    encoding.is_sparse = width > FEW_FEATURES and rows * width > DENSE_CELLS_PER_ENTRY * entries
+    encoding.lay_out(rows, sum(part.entries for part in parts))
     return encoding

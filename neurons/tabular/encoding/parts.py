@@ -22,7 +22,9 @@ from ..reading.cells import flags, normalized
 from ..values import Vocabulary
 from ..values.spellings import code, look_alikes, merge_spellings, respelt_note
 from .blocks import OneHot
+from .curves import Curve
 from .cycles import Cycles
+from .pairs import Pair
 from .tally import MAX_DISTINCT, Tally
 
 TEXT_BUCKETS = 1 << 20
@@ -319,4 +321,5 @@ def _are_indices(values: np.ndarray, size: int) -> bool:
     return values.dtype.kind == "i" and values.ndim == 1 and bool((np.diff(values, prepend=-1, append=size) > 0).all())
 
 
-Part = Numbers | Categories | Cycles | Indexed
+LinearPart = Numbers | Categories | Cycles | Indexed
+Part = LinearPart | Curve | Pair  # these two come from a search, which looks at the labels

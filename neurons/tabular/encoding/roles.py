@@ -11,14 +11,15 @@ from ...errors import InputError, listed, quoted
 from ..reading import Source
 from ..reading.cells import ANY_NUMBER, ORNAMENT, flags, matches
 from ..values import Column, times
-from ..values.numbers import has_percent_sign, says_no_value
+from ..values.numbers import has_digits, has_percent_sign, says_no_value
 from ..values.spellings import are_booleans
 from .profile import ENOUGH_ROWS, FEW_CODES, ID_NAME, NEARLY_ALL, PADDED, Profile
 
 _SAMPLE = 1000  # distinct values, which are enough to tell a column's look
 # What people write around a measurement: limits, quotes, brackets, currencies and units.
 _BEFORE = r"""[-<>~≤≥=('" ]*([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|KRW|INR|CAD|AUD|Rs\.?|Rp|kr)? ?"""
-_AFTER = r"""[-)'"*]| ?[\pL\p{Sc}°+][\pL°/²³.]{0,7}"""
+_LETTERS = r"A-Za-z\x{a1}-\x{10ffff}"  # and symbols: Unicode's own class takes milliseconds to compile
+_AFTER = rf"""[-)'"*]| ?[{_LETTERS}$+][{_LETTERS}/.]{{0,7}}"""
 # A word, or about a word's worth of a script that puts no spaces between them.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{4}|\pL\PL*?\s"
 
@@ -176,9 +177,11 @@ def _described(column: Column, profile: Profile, source: Source) -> Column:
 
 def _time_role(values: pa.Array, counts: np.ndarray) -> str | None:
     counts = counts * ~says_no_value(values)
-    candidates = flags(pc.match_substring_regex(values, "[0-9]")) & ~matches(values, ANY_NUMBER)
-    enough = max(NEARLY_ALL * counts.sum(), 1)
-    if counts[candidates].sum() < enough:
+    candidates, enough = times.may_be_times(values), max(NEARLY_ALL * counts.sum(), 1)
+    if (
+        counts[candidates].sum() < enough
+        or counts[candidates := candidates & ~matches(values, ANY_NUMBER)].sum() < enough
+    ):
         return None
     values, counts = values.filter(candidates), counts[candidates]
     are_dates = np.any([np.isfinite(times.parse_dates(values, order)) for order in ("dmy", "mdy", "ymd")], axis=0)
@@ -192,13 +195,15 @@ def _time_role(values: pa.Array, counts: np.ndarray) -> str | None:
 
 def _is_free_text(sample: pa.Array, distinct: int, profile: Profile) -> bool:
     """Many different values of several words. Short ones must also not be capitalised throughout, as names are."""
+    share = profile.words.distinct_share * (profile.words.total >= ENOUGH_ROWS)
+    if (distinct <= 20 and share < 0.5) or matches(sample, r"[!-~]*(\s+[!-~]*)?").all():  # two words at most
+        return False
     starts = pc.binary_join_element_wise(pc.utf8_slice_codeunits(sample, 0, 200), " ", "")
     words = pc.count_substring_regex(starts, _WORD).to_numpy().mean()
-    share = profile.words.distinct_share * (profile.words.total >= ENOUGH_ROWS)
     if words >= 5:
-        return distinct > 20 or share >= 0.5
-    capitalised = matches(starts, r"(\PL*\p{Lu}\S*\s+)+\PL*").mean()
-    return bool(words >= 2.5 and capitalised < 0.5 and (distinct > 100 or (distinct > 20 and share >= 0.2)))
+        return True
+    are_many = distinct > 100 or (distinct > 20 and share >= 0.2)
+    return bool(words >= 2.5 and are_many and matches(starts, r"(\PL*\p{Lu}\S*\s+)+\PL*").mean() < 0.5)
 
 
 def _are_codes(profile: Profile) -> bool:
@@ -217,6 +222,8 @@ def _are_codes(profile: Profile) -> bool:
 def _numeric(profile: Profile) -> tuple[float, bool]:
     """The share of cells that are numbers, and whether the others are just strays among measurements."""
     values, counts = profile.words.result()
+    if not has_digits(values):
+        return 0, False
     filled = ~says_no_value(values)
     plain = matches(pc.replace_substring_regex(values, ORNAMENT, ""), ANY_NUMBER)
     with_unit = matches(values, f"{_BEFORE}{ANY_NUMBER}({_AFTER})?") & ~plain

@@ -1,6 +1,6 @@
 """The pass that reads the training data: it keeps the labelled rows, and finds the classes and the columns' roles."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -34,6 +34,15 @@ class TrainingSet:
     roles: Roles
     unlabelled: int
     sampling: Sampling = field(default_factory=Sampling)
+
+
+def rows_of(data: TrainingSet, held: np.ndarray | None, are_held: bool = False) -> Iterator[tuple[Batch, np.ndarray]]:
+    end = 0
+    for batch in data.batches:
+        start, end = end, end + len(batch)
+        mask = np.ones(len(batch), bool) if held is None else held[start:end] == are_held
+        if mask.any():
+            yield batch.take(mask), data.y[start:end][mask]
 
 
 def read_training_set(

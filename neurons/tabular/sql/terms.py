@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ..encoding.curves import Curve
 from ..encoding.cycles import FIRST_WEEKDAY, PERIODS, Cycles
+from ..encoding.pairs import Bins, Pair
 from ..encoding.parts import Categories, Numbers, Part
 from .dialects import case, real
 
@@ -18,12 +20,38 @@ def terms_of(part: Part, weights: np.ndarray, values: Mapping[str, str]) -> Iter
             yield _looked_up(values[part.column], weights)
         case Cycles():
             yield from _cycles(part, weights, f"{values[part.column]} / {real(part.units_per_day)}")
+        case Curve():
+            yield _curve(values[part.column], part.knots, part.heights(weights))
+        case Pair():
+            first, second = (_bin(axis, values[axis.column]) for axis in part.axes)
+            yield _looked_up(f"{first} * {part.axes[1].size} + {second}", weights)
         case _:
             raise TypeError(f"{type(part).__name__} has no SQL.")
 
 
 def _looked_up(position: str, weights: np.ndarray) -> str:
     return case(position, ((str(at), real(weight)) for at, weight in enumerate(weights) if weight), "0e0")
+
+
+def _curve(value: str, knots: np.ndarray, heights: np.ndarray) -> str:
+    lines = zip(knots[1:], heights, np.diff(heights) / np.diff(knots), knots, strict=False)
+    branches = [
+        (f"{value} < {real(knots[0])}", real(heights[0])),
+        *(
+            (f"{value} < {real(end)}", f"{real(y)} + {real(slope)} * ({value} - {real(x)})")
+            for end, y, slope, x in lines
+        ),
+        (f"{value} IS NOT NULL", real(heights[-1])),
+    ]
+    return case("", branches, "0e0")
+
+
+def _bin(axis: Bins, value: str) -> str:
+    """NULL where there is none."""
+    if axis.levels:
+        return case("", [(f"{value} BETWEEN 0 AND {axis.size - 1}", value)], "NULL")
+    below = [(f"{value} < {real(edge)}", str(at)) for at, edge in enumerate(axis.edges)]
+    return case("", [*below, (f"{value} IS NOT NULL", str(len(below)))], "NULL")
 
 
 def _numbers(part: Numbers, weights: np.ndarray, values: Mapping[str, str]) -> Iterator[str]:

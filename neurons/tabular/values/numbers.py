@@ -13,6 +13,8 @@ from .words import is_text
 TRUTH = {"true": 1, "t": 1, "1": 1, "1.0": 1, "false": 0, "f": 0, "0": 0, "0.0": 0}
 # These stay categories in training, which reads better in a report, but can stand in for the others later.
 ANSWERS = TRUTH | {"yes": 1, "y": 1, "no": 0, "n": 0}
+_FEW_VALUES = 64
+_find_digit = re.compile(r"\d").search
 
 
 def plain_numbers(cells: pa.Array, decimal: str | None, missing: Sequence[str]) -> np.ndarray | None:
@@ -42,6 +44,13 @@ def _without(cells: pa.Array, words: pa.Array) -> pa.Array:
     return pc.if_else(is_word, None, cells) if is_word.true_count else cells
 
 
+def has_digits(values: pa.Array) -> bool:
+    """Whether any of the texts has one. Most columns of words have none, and so need no pattern compiled for them."""
+    if len(values) <= _FEW_VALUES:
+        return any(map(_find_digit, values.to_pylist()))
+    return bool(pc.match_substring_regex(values, "[0-9０-９]").true_count)
+
+
 def says_no_value(values: pa.Array) -> np.ndarray:
     return flags(pc.is_in(pc.utf8_lower(values), strings(NO_NUMBER)))
 
@@ -63,6 +72,8 @@ def parse_numbers(values: pa.Array, decimal: str | None, missing: Sequence[str] 
     """
     values = pc.replace_substring(normalized(values, "NFKC"), "−", "-")
     numbers = np.where(says_no_value(values), np.nan, np.inf)
+    if not has_digits(values):
+        return numbers
     percent = flags(has_percent_sign(values))
     values = pc.replace_substring_regex(values, ORNAMENT, "")
     fits = {mark: matches(values, NUMBER[mark]) for mark in decimal or NUMBER}

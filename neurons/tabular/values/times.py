@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError, quoted
 from ..reading.cells import DATE_ORDERS, flags, matches, normalized, strings
-from .numbers import says_no_value
+from .numbers import has_digits, says_no_value
 
 ROLES = ("date", "duration", "time")
 SECOND = 1_000_000
@@ -47,6 +47,7 @@ _DURATIONS = (
     r"(?P<minus>-)?p(?:(?P<days>\d{1,6})d)?t(?:(?P<hour>\d{1,6})h)?(?:(?P<minute>\d{1,8})m)?"
     r"(?:(?P<second>\d{1,10})(?:\.(?P<fraction>\d+))?s)?",
 )
+_TELLTALES = rf"\d[-/.:年년] ?\d|\d{{8}}|{'|'.join(_MONTHS)}|\d day|^-?pt?\d"
 
 
 def role_of(kind: pa.DataType) -> str | None:
@@ -61,6 +62,15 @@ def typed_values(cells: pa.Array) -> np.ndarray:
     kind = {"time": pa.time64("us"), "duration": pa.duration("us")}.get(str(role))
     counts = cells.cast(kind or pa.timestamp("us", getattr(cells.type, "tz", None)), safe=False).cast(pa.int64())
     return counts.to_numpy(zero_copy_only=False) / (DAY if role == "date" else SECOND)
+
+
+def may_be_times(values: pa.Array) -> np.ndarray:
+    """A quick sieve: each form of date, time and duration passes it."""
+    return (
+        flags(pc.match_substring_regex(_tidy(values), _TELLTALES))
+        if has_digits(values)
+        else np.zeros(len(values), bool)
+    )
 
 
 def parse_dates(values: pa.Array, order: str | None) -> np.ndarray:

@@ -128,7 +128,7 @@ def test_embeddings(shell):
     np.save("x.npy", table.iloc[:, :4].to_numpy())
     np.save("y.npy", table.species.to_numpy(str))
     table.species.to_csv("y.txt", index=False)
-    expected = shell.json("train", "iris.csv")["test"]["log_loss"]
+    expected = shell.json("train", "iris.csv", "--linear", "--C", 1)["test"]["log_loss"]
     for labels in ("y.npy", "y.txt"):
         assert shell.json("train", "x.npy", "--labels", labels, "-o", "m")["test"]["log_loss"] == pytest.approx(
             expected

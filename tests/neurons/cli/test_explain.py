@@ -89,6 +89,7 @@ def test_a_text_is_explained_by_its_words(shell):
 
 
 def test_inspected_weights_score_raw_rows(shell, loans):
+    shell.output("train", "loans.csv", "-o", "model", "--linear")
     facts = shell.json("inspect", "model", "--top", 1000)
     score = facts["intercept"][0] + sum(facts["weights"][name][0] * loans[name] for name in ("income", "age"))
     score += loans.town.map(lambda town: facts["weights"][f"town = {town}"][0])

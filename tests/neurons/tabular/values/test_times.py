@@ -103,4 +103,5 @@ def test_weekdays_are_named_rightly_and_a_cycle_needs_its_span():
     model = train(pd.date_range("2024-01-01", periods=30))
     (X,) = model.encode({"x": "2024-07-04"})
     features = dict(zip(model.encoding.feature_names(), X[0], strict=True))
-    assert [name for name, value in features.items() if value == 1] == ["x is a Thursday"] and len(features) == 8
+    assert [name for name, value in features.items() if value == 1] == ["x is a Thursday"]
+    assert not any("a year" in name for name in features)

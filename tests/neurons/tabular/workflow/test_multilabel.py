@@ -16,7 +16,7 @@ FRAME = pd.DataFrame(X, columns=["u", "v", "w"]).assign(tags=[NAMES[row > 0].tol
 
 @pytest.fixture(scope="module")
 def model():
-    return neurons.train(FRAME).model
+    return neurons.train(FRAME, neurons.LogisticRegression(C=1), linear=True).model
 
 
 def test_it_is_a_logistic_regression_for_each_label(model, tmp_path):

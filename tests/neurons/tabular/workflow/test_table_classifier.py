@@ -19,7 +19,7 @@ y = ((X.x - 50) / 5 + (X.c == "a") + RANDOM.logistic(size=200) > 0).astype(int)
 def test_it_cross_validates_as_scikit_learns_pipeline_does():
     columns = make_column_transformer((StandardScaler(), ["x"]), (OneHotEncoder(), ["c"]))
     theirs = cross_val_predict(make_pipeline(columns, LogisticRegression(tol=1e-10)), X, y, method="predict_proba")
-    ours = neurons.TableClassifier(neurons.LogisticRegression(tol=1e-12))
+    ours = neurons.TableClassifier(neurons.LogisticRegression(C=1, tol=1e-12), linear=True)
     for table in (X, X.rename_axis("row"), pl.from_pandas(X), X.to_dict("records"), X.to_numpy()):
         np.testing.assert_allclose(cross_val_predict(ours, table, y, method="predict_proba"), theirs, atol=1e-5)
     assert cross_val_score(ours, X, y, scoring="roc_auc").mean() > 0.8

@@ -43,8 +43,8 @@ def test_held_out_rows_leave_no_trace(table, tmp_path, settings):
 
 
 def test_the_refit_is_the_fit_on_all_rows(table, tmp_path):
-    exact = neurons.LogisticRegression(tol=1e-12)
-    refit, whole = (neurons.train(tmp_path / "all.csv", exact, test_size=size).model for size in (0.2, 0))
+    exact = neurons.LogisticRegression(C=1, tol=1e-12)
+    refit, whole = (neurons.train(tmp_path / "all.csv", exact, linear=True, test_size=size).model for size in (0.2, 0))
     np.testing.assert_allclose(refit.estimator.coef_, whole.estimator.coef_, atol=1e-4)
     assert refit.estimator.get_params() == whole.estimator.get_params()
 

@@ -1,0 +1,109 @@
+"""Loops over a table's columns: where values lie among knots, sums by cell, and rows put together from slots.
+
+The callers vouch for every index: cells are below their `size`, and rows below the number of rows.
+"""
+
+from cython cimport floating
+from libc.stdint cimport int32_t, int64_t
+
+import numpy as np
+
+
+def locate(const double[:] values, const double[::1] knots):
+    """Each value's segment between rising knots, or -1 for NaN, and how far along it lies, from 0 to 1."""
+    segments, fractions = np.empty(len(values), np.int32), np.empty(len(values))
+    cdef int32_t[::1] segment = segments
+    cdef double[::1] fraction = fractions
+    cdef Py_ssize_t row, at, left, half, last = knots.shape[0] - 1
+    cdef double value
+    with nogil:
+        for row in range(values.shape[0]):
+            value, at, left = min(max(values[row], knots[0]), knots[last]), 0, last
+            while left > 1:  # a search with no branch to mispredict
+                half = left >> 1
+                at += half * (knots[at + half] <= value)
+                left -= half
+            if values[row] == values[row]:
+                segment[row], fraction[row] = at, (value - knots[at]) / (knots[at + 1] - knots[at])
+            else:
+                segment[row], fraction[row] = -1, 0
+    return segments, fractions
+
+
+def sum_by_cell(
+    const int32_t[::1] cells, const double[:, ::1] values, Py_ssize_t size,
+    const int64_t[::1] rows=None, const double[::1] factors=None,
+):
+    """The sum of each cell's rows of `values`, each times its factor. A row in cell -1 counts nowhere."""
+    result = np.zeros((size + 1, values.shape[1]))
+    cdef double[:, ::1] sums = result
+    cdef bint is_subset = rows is not None, has_factors = factors is not None
+    cdef Py_ssize_t at, row, k, cell
+    cdef double factor
+    with nogil:
+        for at in range(rows.shape[0] if is_subset else cells.shape[0]):
+            row = rows[at] if is_subset else at
+            cell, factor = cells[row] + 1, factors[row] if has_factors else 1
+            for k in range(values.shape[1]):
+                sums[cell, k] += factor * values[row, k]
+    return result[1:]
+
+
+def sum_by_two_cells(const int32_t[:, ::1] cells, const double[:, ::1] values, Py_ssize_t size):
+    """For each of a row's cells, and each later one, adds the row of `values` at [the first, the second]."""
+    result = np.zeros((size, size, values.shape[1]))
+    cdef double[:, :, ::1] sums = result
+    cdef Py_ssize_t row, first, second, k, width = values.shape[1]
+    cdef double* line
+    cdef double* target
+    cdef const double* source
+    with nogil:
+        for row in range(cells.shape[0]):
+            source = &values[row, 0]
+            for first in range(cells.shape[1] - 1):
+                line = &sums[cells[row, first], 0, 0]
+                for second in range(first + 1, cells.shape[1]):
+                    target = line + cells[row, second] * width
+                    for k in range(0, width, 2):  # the width is even
+                        target[k], target[k + 1] = target[k] + source[k], target[k + 1] + source[k + 1]
+    return result
+
+
+cdef struct Slot:
+    const char* indices
+    const char* values
+    Py_ssize_t index_step, value_step
+    int32_t start
+
+
+def fill_rows(list slots, floating[::1] values, int32_t[::1] indices, int32_t[::1] starts):
+    """Writes CSR arrays that have room for every slot of every row.
+
+    A slot is (start, indices, values), the last two with an item for each row. It gives the row a value at
+    start + index, unless the value is 0 or the index is negative.
+    """
+    memory = np.empty(len(slots) * sizeof(Slot) // 8 + 1, np.int64)
+    cdef int64_t[::1] room = memory
+    cdef Slot* slot = <Slot*>&room[0]
+    cdef const int32_t[:] its_indices
+    cdef const double[:] its_values
+    cdef Py_ssize_t at, row, count = len(slots), rows = starts.shape[0] - 1
+    cdef int32_t index, kept = 0
+    cdef floating value
+    starts[0] = 0
+    if not rows:
+        return
+    for at in range(count):
+        slot[at].start, its_indices, its_values = slots[at]
+        if its_indices.shape[0] != rows or its_values.shape[0] != rows:
+            raise ValueError("A slot needs an item for each row.")
+        slot[at].indices, slot[at].index_step = <const char*>&its_indices[0], its_indices.strides[0]
+        slot[at].values, slot[at].value_step = <const char*>&its_values[0], its_values.strides[0]
+    with nogil:
+        for row in range(rows):
+            for at in range(count):  # every entry is written, and then kept or overwritten
+                index = (<const int32_t*>(slot[at].indices + row * slot[at].index_step))[0]
+                value = <floating>(<const double*>(slot[at].values + row * slot[at].value_step))[0]
+                indices[kept], values[kept] = slot[at].start + index, value
+                kept += (index >= 0) & (value != 0)
+            starts[row + 1] = kept

@@ -1,0 +1,117 @@
+"""Logistic fits to the sample. Two of them are enough to find the curves and pairs of any estimator."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...estimators import LogisticRegression
+from ..encoding import Encoding
+from ..encoding.blocks import compact_matrix
+from ..encoding.curves import Curve
+from ..encoding.encoding import NUMERIC_ROLES, WORDY_PARTS
+from ..encoding.pairs import Pair
+from .interactions import candidate_axes, find_pairs
+from .path import Trials, choose_alpha, fit_quietly
+from .residuals import Residuals
+from .sample import Sample
+from .smoothing import Smoother
+
+type Term = tuple[Curve | Pair, np.ndarray]  # with a penalty for each of its features
+
+_FIRST_ALPHA = 2.0
+_DOUBT = 0.1  # the log likelihood that a move from a first guess must gain, for each squared unit of log(alpha)
+_TOLERANCE = 1e-3
+_LEAST_CURVE_SHARE = 1e-4  # of the loss: a term that gains less is not worth its time
+_LEAST_PAIR_SHARE = 1e-3
+
+
+class Pilot:
+    """Its penalties go with the sample's weights."""
+
+    def __init__(self, encoding: Encoding, sample: Sample, n_jobs: int | None) -> None:
+        self.encoding, self.sample, self.alpha = encoding, sample, _FIRST_ALPHA
+        self._estimator = LogisticRegression(tol=_TOLERANCE, warm_start=True, n_jobs=n_jobs)
+        self._parts = [part for part in encoding.parts if not isinstance(part, WORDY_PARTS)]
+        self._blocks = [part.transform(sample.batch) for part in self._parts]
+        self._linear = compact_matrix(self._blocks)
+        self._coefs: dict[str | None, np.ndarray] = {}  # of the last fit: the linear features', and each curve's
+
+    def choose_alpha(self) -> dict[float, float]:
+        """For the linear features. Returns the mean validation loss of each that it tried."""
+        trials = Trials(self._estimator, self._linear, self.sample.y, self.sample.weights, self.sample.folds)
+        self.alpha, losses = walk(trials, _FIRST_ALPHA)
+        self._remember(trials.estimators[0], [])
+        return losses
+
+    def find_terms(self) -> list[Term]:
+        """Curves are smoothed twice: first each by itself, and then with the others in the fit."""
+        sample, names = self.sample, [column.name for column in self.encoding.schema if column.role in NUMERIC_ROLES]
+        smoothers = [smoother for name in names if (smoother := Smoother.of(name, sample.batch.columns[name]))]
+        residuals, loss = self._fit([])
+        curves = [term for each in smoothers if (term := each.smooth(residuals, _LEAST_CURVE_SHARE * loss))]
+        if curves:
+            residuals, loss = self._fit(curves)
+            heights = {curve.column: curve.heights(self._coefs[curve.column]) for curve, _ in curves}
+            least = _LEAST_CURVE_SHARE * loss
+            curves = [term for each in smoothers if (term := each.smooth(residuals, least, heights.get(each.column)))]
+        axes = candidate_axes(self.encoding, sample.batch, self._by_weight(), residuals.outputs)
+        terms: list[Term] = [*curves, *find_pairs(axes, residuals, sample.folds, _LEAST_PAIR_SHARE * loss)]
+        return self._validated(terms) if terms and sample.has_keys else terms
+
+    def features(self, terms: Sequence[Term]) -> Any:
+        blocks = [part.transform(self.sample.batch) for part, _ in terms]
+        return compact_matrix(self._blocks + blocks) if terms else self._linear
+
+    def start(self, terms: Sequence[Term]) -> tuple[np.ndarray, np.ndarray]:
+        """The last fit's weights and intercepts, laid out for these terms."""
+        runs = [self._coefs[None]]
+        for part, _ in terms:
+            runs.append(run := np.zeros((len(runs[0]), part.width)))
+            if isinstance(part, Curve) and (earlier := self._coefs.get(part.column)) is not None:
+                run[:, : earlier.shape[1]] = earlier[:, : part.width]
+        return np.concatenate(runs, axis=1), self._intercept
+
+    def _fit(self, terms: Sequence[Term]) -> tuple[Residuals, float]:
+        """With the summed loss."""
+        X, y, weights, estimator = self.features(terms), self.sample.y, self.sample.weights, self._estimator
+        estimator.coef_, estimator.intercept_ = self.start(terms)
+        estimator.alpha, estimator.penalty_factor = self.alpha, self._factors(terms)
+        self._remember(fit_quietly(estimator, X, y, weights), terms)
+        return Residuals.of(estimator.predict_proba(X), y, weights), estimator.loss_ * weights.sum()
+
+    def _remember(self, estimator: Any, terms: Sequence[Term]) -> None:
+        ends = np.cumsum([self._linear.shape[1], *(part.width for part, _ in terms)])
+        names = [None, *(vars(part).get("column") for part, _ in terms)]
+        self._coefs = dict(zip(names, np.split(estimator.coef_, ends[:-1], axis=1), strict=True))
+        self._intercept = estimator.intercept_
+
+    def _factors(self, terms: Sequence[Term], stiffness: float = 1) -> np.ndarray:
+        return np.concatenate([np.ones(self._linear.shape[1]), *(of * (stiffness / self.alpha) for _, of in terms)])
+
+    def _validated(self, terms: list[Term]) -> list[Term]:
+        """The marginal likelihood takes rows as independent. In groups they are not: a term could learn each group."""
+        sample = self.sample
+        trials = Trials(self._estimator, self.features(terms), sample.y, sample.weights, sample.folds)
+        stiffness, _ = choose_alpha(
+            lambda by: trials.loss(alpha=self.alpha, penalty_factor=self._factors(terms, by)), 2
+        )
+        return [(part, penalties * max(stiffness, 1)) for part, penalties in terms]
+
+    def _by_weight(self) -> list[str]:
+        """The columns, those with the largest linear weights first."""
+        names, term_of = Encoding("table", self._parts, False).terms()
+        sizes = np.bincount(term_of, np.square(self._coefs[None]).sum(axis=0))
+        sizes += [np.square(self._coefs.get(name, 0)).sum() for name in names]
+        return [names[at] for at in np.argsort(-sizes, kind="stable")]
+
+
+def walk(trials: Trials, start: float) -> tuple[float, dict[float, float]]:
+    """The best alpha, which few validation rows cannot move far, and the mean validation loss of each one tried."""
+
+    def doubt(alpha: float) -> float:
+        return _DOUBT * trials.row_weight * math.log(alpha / start) ** 2
+
+    best, scores = choose_alpha(lambda alpha: trials.loss(alpha=alpha) + doubt(alpha), start)
+    return best, {alpha: (scores[alpha] - doubt(alpha)) / trials.validation_weight for alpha in sorted(scores)}
