@@ -328,7 +328,7 @@ class Model:
         Returns
         -------
         Weights
-            With `intercept` and `features`.
+            With `intercept`, `features` and `curves`.
 
         Examples
         --------
