@@ -27,10 +27,11 @@ def predict(
     threads: Callable[[], int],
     loss: Loss | None = None,
     rows: np.ndarray | None = None,
+    offsets: np.ndarray | None = None,
 ) -> np.ndarray:
     """The answer for X, or for its `rows`. For all but scores, a lone score z stands for the pair (0, z).
 
-    Without `rows`, X may also be a `Table` or CSC.
+    Without `rows`, X may also be a `Table` or CSC. `offsets` (float64, answers × outputs) are added to the scores.
     """
     count, outputs = X.shape[0] if rows is None else len(rows), len(coef)
     if answer == Answer.CHOICES:
@@ -55,7 +56,7 @@ def predict(
         plan = plan_for(like, outputs, precise=precise, one_row=count < 4)
         product = plan.forward if like is X or not X.by_columns else replace(plan, features=_LONG_COLUMN).backward
         link = 0 if loss is None else plan.link(loss.coupled, answer == Answer.LOG_PROBABILITIES)
-        if predict_into(out, X, rows, plan, coef, intercept, answer, product, link, threads):
+        if predict_into(out, X, rows, plan, coef, intercept, answer, product, link, threads, offsets):
             if answer == Answer.SCORES and plan.width > out.itemsize and not is_finite(out):
                 break
             return out

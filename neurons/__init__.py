@@ -5,7 +5,8 @@ from pkgutil import extend_path
 
 # Lazy, so that `neurons --help` waits for no scientific library.
 lazy from .errors import InputError
-lazy from .estimators import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
+lazy from .estimators import Adaline, LinearSVC, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
+lazy from .estimators.path import LogisticPath, logistic_path
 lazy from .tabular.classifier import TableClassifier
 lazy from .tabular.encoding import Choices
 lazy from .tabular.evaluation import evaluate
@@ -30,6 +31,8 @@ __all__ = [
     "Adaline",
     "Choices",
     "InputError",
+    "LinearSVC",
+    "LogisticPath",
     "LogisticRegression",
     "LogisticRegressionCV",
     "Model",
@@ -41,6 +44,7 @@ __all__ = [
     "TableClassifier",
     "evaluate",
     "load",
+    "logistic_path",
     "save",
     "to_sql",
     "train",

@@ -97,6 +97,12 @@ def section(page, title):
     [
         ("api.md", "Parameters", neurons.LogisticRegression, ()),
         ("guide.md", "Choosing the penalty", neurons.LogisticRegressionCV, defaults(neurons.LogisticRegression)),
+        (
+            "guide.md",
+            "Regularisation paths",
+            neurons.logistic_path,
+            {*defaults(neurons.LogisticRegression), *defaults(neurons.LogisticRegression.fit)} - {"l1_ratio"},
+        ),
         ("guide.md", "Standard errors", neurons.LogisticRegression.summary, ("X", "y")),
     ],
 )

@@ -21,13 +21,15 @@ _dot = partial(np.einsum, "ij,ij")  # `vdot` would copy weights that lie by feat
 class Path:
     """The problems must differ only in the strength of their penalty, and in when they stop."""
 
-    def __init__(self, rows: Dataset | Sums, threads: int, *, tighten: bool = True) -> None:
+    def __init__(
+        self, rows: Dataset | Sums, threads: int, start: Solution | None = None, *, tighten: bool = True
+    ) -> None:
         """With `tighten`, each solution is as fine as a single fit's would be. Without, it is within the tolerance."""
-        self._solver, self._tighten = Solver.of(rows, threads), tighten
+        self._solver, self._start, self._tighten = Solver.of(rows, threads), start, tighten
         self._trail: list[tuple[Penalty, Solution]] = []
 
     def solve(self, problem: Problem) -> Solution:
-        start = self._trail[-1][1] if self._trail else None
+        start = self._trail[-1][1] if self._trail else self._start
         if start and not (problem.penalty.l1 or problem.penalty.l2):  # it keeps to one set of unpenalised weights
             start = replace(start, hint=None)
         elif start and len(self._trail) == 2 and not isinstance(start.hint, WorkingSet):  # which makes its own

@@ -216,8 +216,8 @@ def thinned(data: Dataset, stride: int, reweighted: bool) -> Dataset:
     return data.subset(picked, weights if reweighted else None)
 
 
-def deviations(sums: Sums) -> np.ndarray:
-    """Each column's weighted standard deviation, or 1 where it is constant."""
+def deviations(sums: Sums, of_constant: float = 1.0) -> np.ndarray:
+    """Each column's weighted standard deviation, or `of_constant`."""
     centre = sums.moments.mean
     for _ in range(2):  # the second time round the true mean, where the sample's was far from it
         offset, square = sums.power_sums(centre) / sums.total_weight
@@ -225,4 +225,4 @@ def deviations(sums: Sums) -> np.ndarray:
         if not (offset * offset > 1e4 * variance).any():
             break
     noise = (1e-13 if sums.sparse else 1e-28) * centre * centre
-    return np.sqrt(np.where(variance > noise, variance, 1))
+    return np.sqrt(np.where(variance > noise, variance, of_constant**2))

@@ -23,6 +23,7 @@ def predict_into(
     product: int,
     link: int,
     threads: Callable[[], int],
+    offsets: np.ndarray | None = None,
 ) -> bool: ...
 def sum_columns(
     scores: np.ndarray, transposed: Any, plan: Plan, coef: np.ndarray, threads: Callable[[], int]

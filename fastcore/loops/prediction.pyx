@@ -6,7 +6,7 @@ from libc.string cimport memset
 
 from ..kernels.signatures cimport PADDING, Link, Outcome, Product
 from ..runtime.buffers cimport (
-    INT64, Arena, Array, Reals, all_finite, array_of, float_dtype, get, put, readable, writable,
+    FLOAT64, INT64, Arena, Array, Reals, all_finite, array_of, float_dtype, get, put, readable, writable,
 )
 from ..runtime.matrix cimport row_at, row_start
 from ..runtime.table cimport Grid, Table, read_column, read_rows
@@ -35,6 +35,7 @@ cdef struct Prediction:
     Product product
     Link link
     Reals weights, bias
+    const double* offsets  # answers × outputs, or NULL
     Block* blocks
     Reals* spares  # for each thread's converted numbers
     int64_t block_size, chunks, columns, group
@@ -123,7 +124,8 @@ cdef void predict_chunk(void* context, int64_t chunk, int thread) noexcept nogil
     cdef Prediction* job = <Prediction*>context
     cdef Shape* W = &job.layout.W
     cdef Block block = job.blocks[thread]
-    cdef int64_t k
+    cdef int64_t i, k, at
+    cdef double offset
     cdef int64_t start = job.examples.count * chunk // job.chunks, stop = job.examples.count * (chunk + 1) // job.chunks
     while start < stop:
         block.count = min(job.block_size, stop - start)
@@ -134,6 +136,9 @@ cdef void predict_chunk(void* context, int64_t chunk, int thread) noexcept nogil
         else:
             score_rows(job, &block, start, job.spares[thread])
         for k in range(W.outputs):
+            for i in range(block.count if job.offsets != NULL else 0):
+                at, offset = k * block.stride + i, job.offsets[(start + i) * W.outputs + k]
+                put(block.scores, at, get(block.scores, at, W.width) + offset, W.width)
             if not all_finite(block.scores + k * block.stride * W.width, block.count, W.width):
                 job.unsound = True
         if job.answer != CHOICES:
@@ -164,7 +169,9 @@ cdef int take_parameters(Prediction* job, Arena arena, coef, const double[::1] i
     return 0
 
 
-def predict_into(out, X, rows, plan, coef, intercept, Answer answer, uintptr_t product, uintptr_t link, threads):
+def predict_into(
+    out, X, rows, plan, coef, intercept, Answer answer, uintptr_t product, uintptr_t link, threads, offsets=None
+):
     """Fills `out`, and returns whether every score was finite. `threads` is called only if the job is large.
 
     `product` is a forward kernel or, for a `Table` that lies by columns and has at least 16 rows, a backward one.
@@ -182,6 +189,7 @@ def predict_into(out, X, rows, plan, coef, intercept, Answer answer, uintptr_t p
     take_parameters(&job, arena, coef, intercept)
 
     cdef Shape W = job.layout.W
+    job.offsets = <double*>readable(offsets, FLOAT64, count * W.outputs)
     job.columns = W.outputs if answer == SCORES else max(W.outputs, 2)
     job.out_width = max(out.itemsize, 4)
     if answer == CHOICES:

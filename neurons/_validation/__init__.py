@@ -3,6 +3,7 @@
 from .features import check_features, explain_not_finite, is_dask
 from .limits import MAX_CLASSES, MAX_WEIGHTS, require_within_limits
 from .n_jobs import thread_count
+from .offsets import read_offset
 from .targets import (
     Targets,
     class_factors,
@@ -23,6 +24,7 @@ __all__ = [
     "explain_not_finite",
     "find_classes",
     "is_dask",
+    "read_offset",
     "read_targets",
     "require_two_classes",
     "require_within_limits",

@@ -106,7 +106,7 @@ def _validated(estimator: Any, X: Any, reset: bool) -> Any:
     if is_dask(X):
         raise TypeError(
             "This call can't be distributed, and would have to gather all rows of a Dask collection in this process. "
-            "Only the predictions, score, and the exact fit of LogisticRegression, SoftmaxRegression or Adaline can. "
+            "Only the predictions, score, logistic_path and an exact fit with a given penalty can. "
             "If the rows fit in memory, call compute() on the collection first."
         )
     if sparse.issparse(X):

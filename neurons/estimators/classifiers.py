@@ -1,10 +1,10 @@
-"""The four classifiers."""
+"""The classifiers."""
 
 import math
 from functools import partialmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from ..fastcore import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, Loss
+from ..fastcore import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, SQUARED_HINGE, Loss
 from .docstrings import with_shared_text
 from .likelihood_neuron import LikelihoodNeuron
 from .neuron import Neuron
@@ -42,11 +42,6 @@ class LogisticRegression(LikelihoodNeuron):
     def _loss_and_outputs(self, classes: int) -> tuple[Loss, int]:
         return (LOGISTIC, 1) if classes == 2 else (SOFTMAX, classes)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
-
 
 @with_shared_text
 class SoftmaxRegression(LikelihoodNeuron):
@@ -76,6 +71,35 @@ class SoftmaxRegression(LikelihoodNeuron):
 
     def _loss_and_outputs(self, classes: int) -> tuple[Loss, int]:
         return SOFTMAX, classes
+
+
+@with_shared_text
+class LinearSVC(Neuron):
+    """A linear support vector machine, one class against the rest: the usual best linear model for text.
+
+    With targets of ±1, it minimises Σ sample_weight · max(0, 1 − target · score)² + alpha · (l1_ratio · |W|₁ +
+    (1 − l1_ratio) · |W|² / 2), by default to within the fraction `tol`. That is the objective of scikit-learn's
+    `LinearSVC`, except that the intercept is free. A 0/1 matrix y is multilabel.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from neurons import LinearSVC
+    >>> LinearSVC(C=1000).fit([[0], [1], [3], [9]], [0, 0, 1, 1]).decision_function([[1], [3]]).round(2)
+    array([-1.,  1.])
+    """
+
+    _matrix_targets = "multilabel"
+
+    def _loss_and_outputs(self, classes: int) -> tuple[Loss, int]:
+        return SQUARED_HINGE, _one_against_rest(classes)
 
 
 @with_shared_text

@@ -4,6 +4,7 @@ import warnings
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..errors import listed
@@ -11,7 +12,9 @@ from ..fastcore import Problem, Solution, Stop
 from .settings import minibatch_requests
 
 
-def warn_unless_converged(solution: Solution, problem: Problem, estimator: Any, stacklevel: int) -> None:
+def warn_unless_converged(
+    solution: Solution, problem: Problem, estimator: Any, stacklevel: int, where: str = ""
+) -> None:
     if solution.converged:
         return
     share = solution.gap
@@ -34,7 +37,16 @@ def warn_unless_converged(solution: Solution, problem: Problem, estimator: Any, 
             f"The fit did not converge, as no step makes progress: the objective is {bound}. Columns may be too "
             f"nearly collinear, or tol={problem.tolerance} too small, for the precision of float64."
         )
-    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+    warnings.warn(where + message, ConvergenceWarning, stacklevel=stacklevel)
+
+
+def warn_of_path(alphas: np.ndarray, solutions: list[Solution], problem: Problem, estimator: Any) -> None:
+    """Tells of the strongest penalty at which a fit fell short."""
+    short = [at for at, solution in enumerate(solutions) if not solution.converged]
+    if short:
+        first = max(short, key=alphas.__getitem__)
+        where = f"At alpha={alphas[first]:.4g}{f' and {len(short) - 1} more of the values' * (len(short) > 1)}: "
+        warn_unless_converged(solutions[first], problem, estimator, 4, where)
 
 
 def _rounded_up(value: float) -> str:
@@ -68,7 +80,7 @@ def not_distributed(estimator: Any) -> ValueError:
     if estimator._loss_and_outputs(2)[0].mistake_driven:
         return ValueError(
             f"{type(estimator).__name__} can't be distributed: its rule takes one row after another. "
-            f"Use LogisticRegression, SoftmaxRegression or Adaline. {advice}"
+            f"Use LogisticRegression or LinearSVC. {advice}"
         )
     given = ", ".join(f"{name}={getattr(estimator, name)!r}" for name in minibatch_requests(estimator))
     return ValueError(

@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,21 +11,35 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 lazy from matplotlib.figure import Figure
 
-from .._validation import check_features, explain_not_finite, read_targets, require_two_classes, weigh_classes
-from ..fastcore import NotFiniteError, Penalty, Problem
+from .._validation import (
+    check_features,
+    explain_not_finite,
+    read_offset,
+    read_targets,
+    require_two_classes,
+    weigh_classes,
+)
+from ..fastcore import NotFiniteError, Problem
 from . import settings
 from .classifiers import LogisticRegression
 from .convergence import overflow
 from .docstrings import with_shared_text
 from .folds import split_folds
+from .grids import GrowingGrid, is_count, numbers, read_alphas
 from .linear_model import ProbabilisticModel
-from .path_means import Place
+from .path_weights import KeptFit, tabulate
+from .per_feature import EXACT_ONLY, penalty_shape, standardized
 from .progress import Progress, reporting
 from .scoring import LOG_LOSS, CallableScorer, NamedScorer, mean_scores
 from .search import Search
 lazy from ..plots import plot_path
 
-_SHARED = ("penalty_factor", "fit_intercept", "class_weight", "tol", "max_iter", "n_jobs")
+_NAME = "LogisticRegressionCV"
+_SHARED = ("penalty_factor", *EXACT_ONLY, "fit_intercept", "class_weight", "tol", "max_iter", "n_jobs")
+_OF_FINAL_FIT = (
+    "coef_", "intercept_", "classes_", "multilabel_", "has_offset_", "converged_", "dual_gap_", "history_",
+    "total_weight_",
+)  # fmt: skip
 
 
 @with_shared_text
@@ -36,7 +49,8 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
     Parameters
     ----------
     alphas : int or list of float, default=None
-        The values of `alpha` to try, or how many to space logarithmically from 1e4 to 1e-4. None means 10.
+        The values of `alpha` to try, or how many to space logarithmically from 1e4 to 1e-4. By default the grid
+        starts where the data leave next to no weights, and grows until the best score lies inside it.
     Cs : int or list of float, default=None
         The same as values of C = 1 / alpha. Give `alphas` or `Cs`, not both.
     l1_ratios : list of float, default=(0.0,)
@@ -46,7 +60,12 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
     scoring : str or callable, default="neg_log_loss"
         A scikit-learn scorer or its name. None means accuracy. A named one takes the second of two classes as
         positive, and weighs rows as training does. A callable gets the labels as given, and any `sample_weight`.
+    rule : "best" or "1se", default="best"
+        "1se" takes the strongest penalty whose mean score is within one standard error of the best.
     {penalty_factor}
+    {standardize}
+    {lower_bounds}
+    {feature_groups}
     {fit_intercept}
     {class_weight}
     tol : float, default=1e-4
@@ -67,9 +86,10 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
     scores_, n_iter_ : array of shape (folds, l1_ratios, alphas)
         A fold that can't be trained or scored has NaN scores, and is left out.
     coef_path_ : array of shape (l1_ratios, alphas, outputs, path_features)
-        The weights, averaged over the folds.
+        The weights of the fits on all rows.
     path_features_ : array of int
-        All columns or, where their path would exceed 32 MB, those with large weights.
+        All columns or, where their path would exceed 32 MB, those with large weights. A weight that was too small to
+        keep is then NaN.
 
     Examples
     --------
@@ -90,7 +110,12 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
         l1_ratios: Any = (0.0,),
         cv: Any = None,
         scoring: Any = LOG_LOSS,
+        rule: str = "best",
         penalty_factor: Any = None,
+        standardize: bool = False,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        feature_groups: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         tol: float = 1e-4,
@@ -103,7 +128,12 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
         self.l1_ratios = l1_ratios
         self.cv = cv
         self.scoring = scoring
+        self.rule = rule
         self.penalty_factor = penalty_factor
+        self.standardize = standardize
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.feature_groups = feature_groups
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.tol = tol
@@ -111,7 +141,9 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Choose the penalty, and train the model. A failed or interrupted fit leaves it as it was.
 
         Parameters
@@ -122,6 +154,8 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
             Each row's class, or a 0/1 matrix of labels.
         sample_weight : array of shape (rows,), optional
             How many times each row counts, in training and in scoring.
+        offset : array of shape (rows,) or (rows, classes), optional
+            A known part of each row's scores, in training and in scoring. Predictions then need one too.
         groups : array of shape (rows,), optional
             For a splitter such as `GroupKFold`.
         **params
@@ -137,14 +171,13 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
         >>> from sklearn.model_selection import GroupKFold
         >>> from neurons import LogisticRegressionCV
         >>> X, y = load_iris(return_X_y=True)
-        >>> LogisticRegressionCV(cv=GroupKFold(3)).fit(X, y, groups=[0, 1, 2] * 50).scores_.shape
+        >>> LogisticRegressionCV(alphas=10, cv=GroupKFold(3)).fit(X, y, groups=[0, 1, 2] * 50).scores_.shape
         (3, 1, 10)
         """
         settings.check_parameters(self)
-        if self.tol is None:
-            raise ValueError("The 'tol' parameter of LogisticRegressionCV must be a number: its fits are exact.")
+        settings.require_tolerance(self.tol, _NAME)
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
-            raise _refusal("scoring", "a scikit-learn scorer, its name or None", self.scoring)
+            raise settings.refusal("scoring", _NAME, "a scikit-learn scorer, its name or None", self.scoring)
         metadata = params | ({} if groups is None else {"groups": groups})
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", **metadata)
@@ -157,7 +190,7 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
             for_splitter, for_scorer = metadata, {}
         with reporting(self, "fit", "score", None, X, y, sample_weight=sample_weight, **metadata) as progress:
             draft = copy.copy(self)
-            draft._fit(X, y, sample_weight, dict(for_splitter), dict(for_scorer), progress)
+            draft._fit(X, y, sample_weight, offset, dict(for_splitter), dict(for_scorer), progress)
             self.__dict__ = draft.__dict__
         return self
 
@@ -192,26 +225,33 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
         return router.add(scorer=self.scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
 
     def _fit(
-        self, given_X: Any, y: Any, sample_weight: Any, for_splitter: Any, for_scorer: Any, progress: Progress
+        self,
+        given_X: Any,
+        y: Any,
+        sample_weight: Any,
+        offset: Any,
+        for_splitter: Any,
+        for_scorer: Any,
+        progress: Progress,
     ) -> None:
-        self.alphas_, self.Cs_ = _read_grid(self.alphas, self.Cs)
+        grid = _read_grid(self.alphas, self.Cs)
         self.l1_ratios_ = _read_l1_ratios(self.l1_ratios)
+        if self.feature_groups is not None and not self.l1_ratios_.any():
+            warnings.warn("feature_groups has no effect on the L2 penalty: give l1_ratios above 0.", stacklevel=3)
         X = check_features(self, given_X, reset=True)
         final = LogisticRegression(**{name: getattr(self, name) for name in _SHARED})
         targets = read_targets(y, sample_weight, X.shape[0], final._matrix_targets)
         weighted = weigh_classes(targets, self.class_weight)
         require_two_classes(weighted)
         loss, data = final._describe(X, weighted)
+        data.offsets = read_offset(offset, data.count, data.outputs, targets.multilabel)
         scorer = (
             CallableScorer(self.scoring, given_X, data, targets, for_scorer)
             if callable(self.scoring)
             else NamedScorer(self.scoring or "accuracy", data, targets, loss)
         )
         folds = split_folds(self.cv, given_X, weighted, for_splitter)
-        problem = Problem(
-            loss, Penalty(factor=settings.penalty_factor(self)), self.fit_intercept, self.tol, self.max_iter
-        )
-        search = Search(data, problem, self.Cs_, self.l1_ratios_, folds, scorer)
+        penalty, threads = penalty_shape(self), self._threads()
 
         def report(done: int, score: float) -> None:
             progress.show(done, score)
@@ -219,52 +259,69 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
                 progress.tasks.end_step()
 
         try:
-            search.run(self._threads(), report)
+            penalty = standardized(penalty, data, threads) if self.standardize else penalty
+            problem = Problem(loss, penalty, self.fit_intercept, self.tol, self.max_iter)
+            search = Search(data, problem, self.l1_ratios_, folds, scorer, report, resumable=grid is None)
+            fits = self._run(search, grid, threads)
         except NotFiniteError:
             explain_not_finite(self, X)
             raise overflow() from None
-        self.scores_, self.n_iter_ = search.scores, search.iterations
-        self.coef_path_, self.path_features_ = search.means.result()
         self._warn_of(search.unfinished)
 
-        place = self._choice()
-        self.l1_ratio_, self.C_ = float(self.l1_ratios_[place[0]]), float(self.Cs_[place[1]])
-        self.alpha_ = float(self.alphas_[place[1]])
-        final.coef_, final.intercept_ = search.means.model_at(place)
+        row, column = self._choice()
+        self.l1_ratio_, self.alpha_ = float(self.l1_ratios_[row]), float(self.alphas_[column])
+        self.C_, start = float(self.Cs_[column]), fits[row * len(self.alphas_) + column]
+        final.coef_, final.intercept_ = start.coef(X.shape[1]), start.intercept
         strength = {"C": self.C_} if self.alphas is None else {"alpha": self.alpha_}
         final.set_params(**strength, l1_ratio=self.l1_ratio_, warm_start=True)
-        final.fit(X, targets.values if targets.multilabel else targets.classes[targets.values], targets.weights)
-        final.set_params(warm_start=False)
-        if hasattr(self, "feature_names_in_"):
-            final.feature_names_in_ = self.feature_names_in_
-        self.best_estimator_ = final
-        for name in (
-            "coef_",
-            "intercept_",
-            "classes_",
-            "multilabel_",
-            "converged_",
-            "dual_gap_",
-            "history_",
-            "total_weight_",
-        ):
+        if not self.l1_ratio_:
+            final.feature_groups = None
+        labels = targets.values if targets.multilabel else targets.classes[targets.values]
+        final.fit(given_X if hasattr(self, "feature_names_in_") else X, labels, targets.weights, offset=data.offsets)
+        self.best_estimator_ = final.set_params(warm_start=False)
+        for name in _OF_FINAL_FIT:
             setattr(self, name, getattr(final, name))
+        path, self.path_features_ = tabulate(fits, final.coef_)
+        self.coef_path_ = path.reshape(len(self.l1_ratios_), len(self.alphas_), *path.shape[1:])
+        self.coef_path_[row, column] = final.coef_[:, self.path_features_]
+
+    def _run(self, search: Search, grid: tuple[np.ndarray, np.ndarray] | None, threads: int) -> list[KeptFit]:
+        """Records the grid and its scores, and returns the fits on all rows: l1_ratios × alphas, flattened."""
+        if grid is not None:
+            search.run(grid[0], threads)
+            (self.alphas_, self.Cs_), order = grid, np.arange(len(grid[0]))
+        else:
+            growing = GrowingGrid(search.data, search.problem, search.l1_ratios, threads)
+            alphas = growing.first
+            while len(alphas):
+                search.run(alphas, threads)
+                order = np.argsort(-search.alphas)
+                alphas = growing.extension(*mean_scores(search.scores[..., order]), search.losses[:, order])
+            self.alphas_, self.Cs_ = search.alphas[order], 1 / search.alphas[order]
+        self.scores_, self.n_iter_ = search.scores[..., order], search.iterations[..., order]
+        return [search.fits[row, column] for row in range(len(self.l1_ratios_)) for column in order.tolist()]
 
     def _warn_of(self, unfinished: set[float]) -> None:
         if unfinished:
             message = (
-                f"With C in {sorted(unfinished)}, some folds' fits did not converge, so their scores may be off. "
-                f"Raise max_iter={self.max_iter} or tol={self.tol}, or leave those values out."
+                f"With alpha in [{', '.join(f'{alpha:.4g}' for alpha in sorted(unfinished))}], some fits did not "
+                f"converge, so their scores may be off. Raise max_iter={self.max_iter} or tol={self.tol}, or leave "
+                "those values out."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-    def _choice(self) -> Place:
-        means = mean_scores(self.scores_)
+    def _choice(self) -> tuple[int, int]:
+        """A place among l1_ratios × alphas."""
+        means, errors = mean_scores(self.scores_)
         if np.isnan(means).all():
             raise ValueError(f"scoring={self.scoring!r} gave NaN on every fold: no fold's test rows define it.")
         rows, columns = np.nonzero(means == np.nanmax(means))
-        best = self.Cs_[columns].argmin()
-        return int(rows[best]), int(columns[best])
+        best = self.alphas_[columns].argmax()
+        row, column = rows[best], columns[best]
+        if self.rule == "1se":
+            near = np.append(column, np.flatnonzero(means[row] >= means[row, column] - errors[row, column]))
+            column = near[self.alphas_[near].argmax()]
+        return int(row), int(column)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -273,37 +330,24 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
 
 
 @np.errstate(divide="ignore")
-def _read_grid(alphas: Any, Cs: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The values of alpha, and of C."""
+def _read_grid(alphas: Any, Cs: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The values of alpha and of C, if any are given."""
     if alphas is not None and Cs is not None:
         raise ValueError("alphas and Cs each set the penalties to try: give only one, not both.")
-    given = next((value for value in (alphas, Cs) if value is not None), 10)
-    if isinstance(given, Integral) and not isinstance(given, bool) and int(given) >= 1:
+    if (given := Cs if alphas is None else alphas) is None:
+        return None
+    if is_count(given):
         return np.logspace(4, -4, int(given)), np.logspace(-4, 4, int(given))
-    values = _numbers(given)
-    if alphas is None:
-        if values is None or not (values > 0).all():
-            raise _refusal("Cs", "a count of at least 1, or a list of numbers above 0", Cs)
-        return 1 / values, values
-    if values is None or not ((values >= 0) & (values < np.inf)).all():
-        raise _refusal("alphas", "a count of at least 1, or a list of finite numbers of at least 0", alphas)
-    return values, 1 / values
+    if Cs is None:
+        alphas = read_alphas(alphas, _NAME)
+        return alphas, 1 / alphas
+    if (values := numbers(Cs)) is None or not (values >= 1e-100).all():
+        raise settings.refusal("Cs", _NAME, "a count of at least 1, or a list of numbers above 0", Cs)
+    return 1 / values, values
 
 
 def _read_l1_ratios(l1_ratios: Any) -> np.ndarray:
-    values = _numbers(l1_ratios)
+    values = numbers(l1_ratios)
     if values is None or not ((values >= 0) & (values <= 1)).all():
-        raise _refusal("l1_ratios", "a list of numbers from 0 to 1", l1_ratios)
+        raise settings.refusal("l1_ratios", _NAME, "a list of numbers from 0 to 1", l1_ratios)
     return values
-
-
-def _numbers(values: Any) -> np.ndarray | None:
-    try:
-        array = np.asarray(values)
-    except ValueError:  # ragged
-        return None
-    return array.astype(float) if array.ndim == 1 and array.size and array.dtype.kind in "iuf" else None
-
-
-def _refusal(name: str, rule: str, value: Any) -> ValueError:
-    return ValueError(f"The {name!r} parameter of LogisticRegressionCV must be {rule}. Got {value!r} instead.")

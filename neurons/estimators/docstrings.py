@@ -15,6 +15,14 @@ l1_ratio : float, default=0.0
     0 is the L2 penalty, 1 is L1, and between them is the elastic net.
 penalty_factor : array of shape (features,), default=None
     Multiplies each feature's penalty. 0 leaves a feature unpenalised.
+standardize : bool, default=False
+    The penalty applies to the weights that columns with a standard deviation of 1 would have. `coef_` and any bounds
+    stay in X's own units, and X is not copied. Exact fits only.
+lower_bounds, upper_bounds : float, array of shape (features,) or dict, default=None
+    Limits on each feature's weights, with ±np.inf for none. A dict goes by a data frame's columns. Exact fits only.
+feature_groups : array of shape (features,), default=None
+    Each feature's group. The L1 part of the penalty becomes Σ √(a group's features) · |its weights for all outputs|₂,
+    so that they enter the model together. Exact fits only, without bounds.
 fit_intercept : bool, default=True
     Whether each output has an intercept, which is never penalised.
 class_weight : dict or "balanced", default=None
@@ -68,6 +76,10 @@ n_iter_ : int
     The iterations or epochs taken.
 converged_ : bool
     Whether the fit met `tol`.
+dual_gap_ : float
+    The objective is proved to be at most this fraction above its optimum. NaN where there is no proof.
+has_offset_ : bool
+    Whether `fit` had an offset.
 history_ : dict of lists
     A value for each iteration or epoch. "loss" is the mean training loss without the penalty. An exact fit adds
     "objective", and validation rows add "validation_loss".
@@ -75,10 +87,10 @@ loss_, total_weight_ : float or None
     An exact fit's final mean loss, and the training rows' total weight. `summary` knows the rows by them."""
 
 
-def with_shared_text[Kind: type](kind: Kind) -> Kind:
+def with_shared_text[Kind](kind: Kind) -> Kind:
     """Fills in {parameters}, {attributes}, or one parameter's entry by its name."""
     if kind.__doc__:  # which python -OO strips
-        entries = {entry.partition(" ")[0]: entry for entry in re.split(r"\n(?=\w)", _ENTRIES)}
+        entries = {re.split(r"\W", entry)[0]: entry for entry in re.split(r"\n(?=\w)", _ENTRIES)}
         steps = getattr(kind, "_default_steps", {"batch_size": None, "learning_rate": None})
         parameters = _ENTRIES.format(C=getattr(kind, "_default_C", None), **steps)
         kind.__doc__ = kind.__doc__.format(parameters=parameters, attributes=_ATTRIBUTES, **entries)

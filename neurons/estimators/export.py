@@ -4,17 +4,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-lazy from sklearn import linear_model
+lazy from sklearn import linear_model, svm
 lazy from sklearn.multiclass import OneVsRestClassifier
 lazy from sklearn.preprocessing import LabelBinarizer
 
+from ..fastcore import SQUARED_HINGE
 from . import settings
 
 _TIGHT = {"tol": 1e-8, "max_iter": 10_000}
+_FREE_INTERCEPT = 1e3  # LIBLINEAR penalises the intercept over this
 
 
 def to_sklearn(model: Any) -> BaseEstimator:
     model._require_fitted()
+    if model.has_offset_:
+        raise ValueError("scikit-learn's classifiers take no offset, so none would give this model's predictions.")
     coef, intercept = model._parameters()
     blank = _counterpart(model)
     if not model.multilabel_:
@@ -45,6 +49,11 @@ def _counterpart(model: Any) -> Any:
         steps = {name: getattr(model, name) for name in ("max_iter", "tol", "shuffle", "random_state")}
         rate = 1.0 if model.learning_rate in (None, "auto") else model.learning_rate
         return linear_model.Perceptron(eta0=rate, **steps, **penalty, **shared)
+    if model._loss_and_outputs(2)[0] is SQUARED_HINGE:
+        if not alpha or 0 < l1_ratio < 1:
+            return linear_model.SGDClassifier(loss="squared_hinge", **penalty, **shared)
+        norm = "l1" if l1_ratio else "l2"
+        return svm.LinearSVC(norm, C=1 / alpha, dual=False, intercept_scaling=_FREE_INTERCEPT, **_TIGHT, **shared)
     if alpha and l1_ratio:
         return linear_model.SGDClassifier(loss="squared_error", **penalty, **shared)
     return linear_model.RidgeClassifier(alpha=alpha, **_TIGHT, **shared)

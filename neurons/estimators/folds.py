@@ -12,7 +12,6 @@ class Fold(NamedTuple):
     training: np.ndarray
     test: np.ndarray
     usable: bool
-    has_every_class: bool  # among its training rows
 
 
 def split_folds(cv: Any, X: Any, targets: Targets, metadata: dict[str, Any]) -> list[Fold]:
@@ -40,10 +39,8 @@ def _fold(training: np.ndarray, test: np.ndarray, targets: Targets) -> Fold:
     if targets.weights is not None:
         training = training[targets.weights[training] > 0]
     if targets.multilabel:
-        positives = targets.values[training].sum(axis=0)
-        varied = (positives > 0) & (positives < len(training))
-        return Fold(training, test, bool(len(training) and len(test)), bool(varied.all()))
+        return Fold(training, test, bool(len(training) and len(test)))
     # A class that was never seen has an infinite loss whatever the penalty, which would drown what the others tell.
     seen = np.bincount(targets.values[training], minlength=len(targets.classes)) > 0
     test = test[seen[targets.values[test]]]
-    return Fold(training, test, bool(seen.sum() >= 2 and len(test)), bool(seen.all()))
+    return Fold(training, test, bool(seen.sum() >= 2 and len(test)))

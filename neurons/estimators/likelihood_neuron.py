@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._validation import check_features, explain_not_finite
+from .._validation import check_features, explain_not_finite, read_offset
 from ..errors import InputError
 from ..fastcore import NotFiniteError
 from . import settings
 from .linear_model import ProbabilisticModel
 from .neuron import Neuron
+from .per_feature import bounds, penalty_factor
 lazy from ..inference import Fit, Request, Summary, summarise
 
 
@@ -19,6 +20,7 @@ class LikelihoodNeuron(ProbabilisticModel, Neuron):
         y: Any,
         sample_weight: Any = None,
         *,
+        offset: Any = None,
         robust: bool = False,
         clusters: Any = None,
         survey: bool = False,
@@ -35,7 +37,7 @@ class LikelihoodNeuron(ProbabilisticModel, Neuron):
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, offset
             As given to `fit`, in any order of rows. A weight counts its row's repeats, unless `survey` is set.
         robust : bool, default=False
             Sandwich (HC0) errors, which hold even if the model's form is wrong.
@@ -65,8 +67,8 @@ class LikelihoodNeuron(ProbabilisticModel, Neuron):
         Raises
         ------
         ValueError
-            Where the figures would be invalid: for a penalty, `class_weight`, other rows than the fit had, collinear
-            columns or separable classes.
+            Where the figures would be invalid: for a penalty, bounds, `class_weight`, other rows than the fit had,
+            collinear columns or separable classes.
 
         Examples
         --------
@@ -76,7 +78,7 @@ class LikelihoodNeuron(ProbabilisticModel, Neuron):
         >>> table.odds_ratio.round(2), table.p_value.round(3)
         (array([0.33, 5.  ]), array([0.003, 0.001]))
         """
-        self._require_fitted()
+        self._require_ready(offset)
         self._require_plain_likelihood()
         X = check_features(self, X, reset=False)
         targets = self._read_known_targets(y, sample_weight, X.shape[0])
@@ -85,22 +87,27 @@ class LikelihoodNeuron(ProbabilisticModel, Neuron):
         names = self._feature_names(feature_names)
         request = Request(names, robust, clusters, survey, firth, reference, term_groups, marginal_effects, confidence)
         record = getattr(self, "loss_", None), getattr(self, "total_weight_", None)  # older model files lack them
+        fit = Fit(*self._parameters(), self.fit_intercept, *record)
+        offsets = read_offset(offset, X.shape[0], len(fit.coef), False)
         try:
-            return summarise(
-                Fit(*self._parameters(), self.fit_intercept, *record), X, targets, request, self._threads()
-            )
+            return summarise(fit, X, targets, offsets, request, self._threads())
         except NotFiniteError:
             explain_not_finite(self, X)
             raise InputError("X holds values too large to square: scale them down.") from None
 
     def _require_plain_likelihood(self) -> None:
         settings.check_parameters(self)
-        factor = settings.penalty_factor(self)
+        factor = penalty_factor(self)
         if settings.alpha(self, 1) and (factor is None or factor.any()):
             name = next((name for name in settings.STRENGTHS if getattr(self, name) is not None), "C")
             raise InputError(
                 f"There are no valid standard errors for a penalised fit ({name}={getattr(self, name) or 1.0}): the "
                 f"penalty biases the estimates towards 0. Fit with {'C=np.inf' if name == 'C' else f'{name}=0'}."
+            )
+        if any(bound is not None for bound in bounds(self)):
+            raise InputError(
+                "There are no valid standard errors for a fit with lower_bounds or upper_bounds: an estimate that a "
+                "bound can hold back is not normally distributed. Fit without them."
             )
         if self.class_weight is not None:
             raise InputError(

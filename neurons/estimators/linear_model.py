@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+lazy from sklearn.metrics import accuracy_score
 
-from .._validation import check_features, explain_not_finite, is_dask, read_targets, thread_count
+from .._validation import check_features, explain_not_finite, is_dask, read_offset, read_targets, thread_count
 from ..fastcore import LOGISTIC, SOFTMAX, Answer, Loss, NotFiniteError, predict
 from .export import to_sklearn
 lazy from ..backends.dask import predict_lazily, score
@@ -23,14 +24,17 @@ class LinearModel(ClassifierMixin, BaseEstimator):
     n_features_in_: int
     n_jobs: int | None = None
     multilabel_ = False  # each output is a yes or no of its own
+    has_offset_ = False  # the fit had one, so predictions need one
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Compute the scores, X @ coef_.T + intercept_.
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """Compute the scores, X @ coef_.T + intercept_ + offset.
 
         Parameters
         ----------
         X : array, sparse matrix, data frame or Dask collection of shape (rows, features)
             A Dask collection gets a lazy answer.
+        offset : array of shape (rows,) or (rows, classes), optional
+            Added to the scores. A model that was fitted with one needs it, though 0 will do.
 
         Returns
         -------
@@ -45,19 +49,21 @@ class LinearModel(ClassifierMixin, BaseEstimator):
         array([-1.44,  1.44])
         """
         if is_dask(X):
-            return predict_lazily(self, "decision_function", X)
-        scores = self._answer(X, Answer.SCORES)
+            return predict_lazily(self, "decision_function", X, offset)
+        scores = self._answer(X, offset, Answer.SCORES)
         if self.multilabel_ or scores.shape[1] > 2:
             return scores
         return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict each row's class.
 
         Parameters
         ----------
         X : array, sparse matrix, data frame or Dask collection of shape (rows, features)
             A Dask collection gets a lazy answer.
+        offset : array of shape (rows,) or (rows, classes), optional
+            Added to the scores. A model that was fitted with one needs it, though 0 will do.
 
         Returns
         -------
@@ -72,15 +78,15 @@ class LinearModel(ClassifierMixin, BaseEstimator):
         ['no', 'yes']
         """
         if is_dask(X):
-            return predict_lazily(self, "predict", X)
+            return predict_lazily(self, "predict", X, offset)
         if self.multilabel_:
-            return (self._answer(X, Answer.SCORES) > 0).astype(int)
-        choices, classes = self._answer(X, Answer.CHOICES), self.classes_
+            return (self._answer(X, offset, Answer.SCORES) > 0).astype(int)
+        choices, classes = self._answer(X, offset, Answer.CHOICES), self.classes_
         if len(choices) > 1000 and classes.dtype == choices.dtype and np.array_equal(classes, range(len(classes))):
             return choices
         return classes.take(choices)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Compute the accuracy.
 
         Parameters
@@ -91,6 +97,8 @@ class LinearModel(ClassifierMixin, BaseEstimator):
             Their true classes.
         sample_weight : array of shape (rows,), optional
             How many times each row counts.
+        offset : array of shape (rows,) or (rows, classes), optional
+            Added to the scores. A model that was fitted with one needs it, though 0 will do.
 
         Returns
         -------
@@ -105,16 +113,16 @@ class LinearModel(ClassifierMixin, BaseEstimator):
         0.5
         """
         if is_dask(X):
-            return score(self, X, y, sample_weight)
+            return score(self, X, y, sample_weight, offset)
         if not self.multilabel_ and len(getattr(y, "shape", ())) < 2:
-            choices = self._answer(X, Answer.CHOICES)
+            choices = self._answer(X, offset, Answer.CHOICES)
             with suppress(ValueError):  # scikit-learn knows what to make of strange labels and weights
                 _, numbers, weights = read_targets(y, sample_weight, len(choices), None, self.classes_)
                 if weights is None:
                     return int(np.count_nonzero(choices == numbers)) / len(choices)
                 if weights.any():
                     return float(np.average(choices == numbers, weights=weights))
-        return super().score(X, y, sample_weight)
+        return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
 
     def to_sklearn(self) -> BaseEstimator:
         """Make a fitted scikit-learn estimator with the same predictions.
@@ -133,15 +141,25 @@ class LinearModel(ClassifierMixin, BaseEstimator):
         """
         return to_sklearn(self)
 
-    def _answer(self, X: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
-        self._require_fitted()
+    def _answer(self, X: Any, offset: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
+        self._require_ready(offset)
         X = check_features(self, X, reset=False, any_order=True)
         coef, intercept = self._parameters()
+        if offset is not None:
+            offset = read_offset(offset, X.shape[0], len(coef), self.multilabel_)
         try:
-            return predict(X, coef, intercept, answer, self._threads, loss)
+            return predict(X, coef, intercept, answer, self._threads, loss, None, offset)
         except NotFiniteError:
             explain_not_finite(self, X)
             raise ValueError("The scores overflow: X or the model's weights hold values that are too large.") from None
+
+    def _require_ready(self, offset: Any) -> None:
+        self._require_fitted()
+        if offset is None and self.has_offset_:
+            raise ValueError(
+                "The model was fitted with an offset, so it needs one for these rows too: give offset=. "
+                "With offset=0, the scores are those of X alone."
+            )
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "coef_"):
@@ -183,13 +201,15 @@ class LinearModel(ClassifierMixin, BaseEstimator):
 
 
 class ProbabilisticModel(LinearModel):
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict each class's probability.
 
         Parameters
         ----------
         X : array, sparse matrix, data frame or Dask collection of shape (rows, features)
             A Dask collection gets a lazy answer.
+        offset : array of shape (rows,) or (rows, classes), optional
+            Added to the scores. A model that was fitted with one needs it, though 0 will do.
 
         Returns
         -------
@@ -204,16 +224,18 @@ class ProbabilisticModel(LinearModel):
         array([[0.19, 0.81]])
         """
         if is_dask(X):
-            return predict_lazily(self, "predict_proba", X)
-        return self._answer(X, Answer.PROBABILITIES, LOGISTIC if self.multilabel_ else SOFTMAX)
+            return predict_lazily(self, "predict_proba", X, offset)
+        return self._answer(X, offset, Answer.PROBABILITIES, LOGISTIC if self.multilabel_ else SOFTMAX)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """Predict the logarithm of each class's probability.
 
         Parameters
         ----------
         X : array, sparse matrix, data frame or Dask collection of shape (rows, features)
             A Dask collection gets a lazy answer.
+        offset : array of shape (rows,) or (rows, classes), optional
+            Added to the scores. A model that was fitted with one needs it, though 0 will do.
 
         Returns
         -------
@@ -228,8 +250,8 @@ class ProbabilisticModel(LinearModel):
         array([[-957.,   -0.]])
         """
         if is_dask(X):
-            return predict_lazily(self, "predict_log_proba", X)
-        logarithms = self._answer(X, Answer.LOG_PROBABILITIES, LOGISTIC if self.multilabel_ else SOFTMAX)
+            return predict_lazily(self, "predict_log_proba", X, offset)
+        logarithms = self._answer(X, offset, Answer.LOG_PROBABILITIES, LOGISTIC if self.multilabel_ else SOFTMAX)
         if logarithms.itemsize == 4:  # where `predict_proba` rounds to 1, they must agree
             logarithms *= logarithms < -_FLOAT32_EPSILON
         return logarithms

@@ -1,9 +1,7 @@
-"""One trainable neuron. The four classifiers differ only in their loss and their defaults."""
+"""One trainable neuron. The classifiers differ only in their loss and their defaults."""
 
 import copy
 import math
-from collections.abc import Callable
-from functools import partial
 from operator import attrgetter, is_
 from typing import Any, ClassVar, Self
 
@@ -37,8 +35,9 @@ from . import settings
 from .convergence import divergence, not_distributed, overflow, warn_of_epochs, warn_of_worsening, warn_unless_converged
 from .holdout import hold_out, laid_out_like
 from .linear_model import LinearModel
+from .per_feature import penalty_shape, standardized
 from .progress import Progress, callback_tasks, has_callbacks, reporting
-lazy from ..backends.dask import DistributedRows, check_columns
+from .training_rows import TrainingRows, read_rows
 
 _ALARMING_LOSS = 1e3  # zero weights lose under 1, but a piece of a stream may fairly lose far more
 _parameter_values = attrgetter(*settings.NAMES)
@@ -46,6 +45,18 @@ _parameter_values = attrgetter(*settings.NAMES)
 
 class _Stopped(Exception):
     """A callback ends an exact fit at these weights and intercepts."""
+
+
+class _MinibatchMethod:
+    """scikit-learn's `available_if` would hide the reason why a model lacks it."""
+
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is not None and (name := settings.exact_only_setting(model)):
+            raise settings.needs_exact_fit(model, name)
+        return self._method.__get__(model, owner)
 
 
 class Neuron(CallbackSupportMixin, LinearModel):
@@ -67,6 +78,10 @@ class Neuron(CallbackSupportMixin, LinearModel):
         weight_decay: float | None = None,
         l1_ratio: float = 0.0,
         penalty_factor: Any = None,
+        standardize: bool = False,
+        lower_bounds: Any = None,
+        upper_bounds: Any = None,
+        feature_groups: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         solver: str = "auto",
@@ -92,6 +107,10 @@ class Neuron(CallbackSupportMixin, LinearModel):
         self.weight_decay = weight_decay
         self.l1_ratio = l1_ratio
         self.penalty_factor = penalty_factor
+        self.standardize = standardize
+        self.lower_bounds = lower_bounds
+        self.upper_bounds = upper_bounds
+        self.feature_groups = feature_groups
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.solver = solver
@@ -115,7 +134,9 @@ class Neuron(CallbackSupportMixin, LinearModel):
     def _loss_and_outputs(self, classes: int) -> tuple[Loss, int]:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, X_val: Any = None, y_val: Any = None
+    ) -> Self:
         """Train the model. A failed or interrupted fit leaves it as it was.
 
         Parameters
@@ -127,6 +148,8 @@ class Neuron(CallbackSupportMixin, LinearModel):
             of probabilities or counts.
         sample_weight : array of shape (rows,), optional
             How many times each row counts.
+        offset : array of shape (rows,) or (rows, classes), optional
+            A known part of each score, shaped as `decision_function`'s result. Predictions then need one too.
         X_val, y_val : optional
             Validation rows. `history_` gets their loss, which early stopping follows.
 
@@ -143,14 +166,14 @@ class Neuron(CallbackSupportMixin, LinearModel):
         settings.check_parameters(self)
         exact = settings.is_exact(self)
         step, quantity, steps = ("iteration", "objective", None) if exact else ("epoch", "loss", self.max_iter)
-        with reporting(
-            self, step, quantity, steps, X, y, sample_weight=sample_weight, X_val=X_val, y_val=y_val
-        ) as progress:
+        metadata = {"sample_weight": sample_weight, "offset": offset, "X_val": X_val, "y_val": y_val}
+        with reporting(self, step, quantity, steps, X, y, **metadata) as progress:
             draft = self._draft()
-            (draft._fit_on_workers if is_dask(X) else draft._fit)(X, y, sample_weight, X_val, y_val, exact, progress)
+            draft._fit(X, y, sample_weight, offset, X_val, y_val, exact, progress)
             self.__dict__ = draft.__dict__
         return self
 
+    @_MinibatchMethod
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one epoch of minibatches on these rows. It updates `coef_` in place.
 
@@ -193,45 +216,28 @@ class Neuron(CallbackSupportMixin, LinearModel):
         draft.__dict__.update(self.__dict__)
         return draft
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, exact: bool, progress: Progress) -> None:
-        X = check_features(self, X, reset=True)
-        targets = weigh_classes(read_targets(y, sample_weight, X.shape[0], self._matrix_targets), self.class_weight)
-        require_two_classes(targets)
-        loss, data = self._describe(X, targets)
-        warm = self._adopt(targets, data.outputs)
-        validation = self._read_validation(X_val, y_val)
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, X_val: Any, y_val: Any, exact: bool, progress: Progress
+    ) -> None:
+        if not exact and is_dask(X):
+            raise not_distributed(self)
+        if not exact and (name := settings.exact_only_setting(self) if offset is None else "offset"):
+            raise settings.needs_exact_fit(self, name)
+        if (X_val is not None or y_val is not None) and (offset is not None or is_dask(X)):
+            fit = "a distributed fit" if offset is None else "a fit with an offset"
+            raise ValueError(f"X_val and y_val can't be used in {fit}. Call score on them afterwards.")
+        rows = read_rows(self, X, y, sample_weight, offset)
+        warm, validation = self._adopt(rows), self._read_validation(X_val, y_val)
         try:
             if exact:
-                self._fit_exactly(loss, partial(solve, data), data.total_weight, warm, progress, validation)
+                self._fit_exactly(rows, warm, progress, validation)
             else:
-                self._fit_by_minibatch(loss, data, warm, validation, progress)
+                self._fit_by_minibatch(rows.loss, rows.source, warm, validation, progress)
         except NotFiniteError:
-            explain_not_finite(self, X)
+            rows.explain_not_finite()
             if validation is not None:
                 explain_not_finite(self, validation.X, "X_val")
             raise (overflow() if exact else divergence(self.learning_rate)) from None
-
-    def _fit_on_workers(
-        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, exact: bool, progress: Progress
-    ) -> None:
-        if not exact:
-            raise not_distributed(self)
-        if X_val is not None or y_val is not None:
-            raise ValueError("X_val and y_val can't be used in a distributed fit. Call score on them afterwards.")
-        reader = object.__new__(type(self))  # knows the columns, and carries no earlier fit to the workers
-        for model in (self, reader):
-            check_columns(model, X, reset=True)
-        require_within_limits(self.n_features_in_, 1)
-        rows = DistributedRows(reader, X, y, sample_weight, self._matrix_targets, self.n_jobs)
-        try:
-            statistics = rows.summarise(self.class_weight)
-            require_two_classes(targets := statistics.in_brief())
-            loss, outputs = self._loss_for(targets, self.n_features_in_)
-            warm = self._adopt(targets, outputs)
-            self._fit_exactly(loss, partial(rows.solve, outputs), statistics.total_weight, warm, progress)
-        except NotFiniteError:
-            rows.explain_not_finite()
-            raise overflow() from None
 
     def _loss_for(self, targets: Targets, features: int) -> tuple[Loss, int]:
         """The loss, and the number of outputs."""
@@ -244,8 +250,9 @@ class Neuron(CallbackSupportMixin, LinearModel):
         loss, outputs = self._loss_for(targets, X.shape[1])
         return loss, Dataset(X, targets.values, outputs, targets.weights)
 
-    def _adopt(self, targets: Targets, outputs: int) -> bool:
+    def _adopt(self, rows: TrainingRows) -> bool:
         """Takes on the classes, and returns whether the present weights are the start."""
+        targets, outputs = rows.targets, rows.source.outputs
         warm = self.warm_start and hasattr(self, "coef_")
         if warm and hasattr(self, "classes_") and not np.array_equal(self.classes_, targets.classes):
             raise ValueError(
@@ -257,6 +264,7 @@ class Neuron(CallbackSupportMixin, LinearModel):
                 f"but this one has {outputs} outputs and {self.n_features_in_} features."
             )
         self.classes_, self.multilabel_, self._stream = targets.classes, targets.multilabel, None
+        self.has_offset_ = rows.has_offset
         return warm
 
     def _read_validation(self, X: Any, y: Any) -> Dataset | None:
@@ -277,17 +285,16 @@ class Neuron(CallbackSupportMixin, LinearModel):
 
     # Exact fits
 
-    def _fit_exactly(
-        self,
-        loss: Loss,
-        solver: Callable[[Problem, int, Solution | None], Solution],
-        total_weight: float,
-        warm: bool,
-        progress: Progress,
-        validation: Dataset | None = None,
-    ) -> None:
+    def _problem(self, rows: TrainingRows) -> Problem:
         assert self.tol is not None
-        threads, tasks = self._threads(), progress.tasks
+        self.total_weight_, shape = rows.source.total_weight, penalty_shape(self)
+        if self.standardize:
+            shape = standardized(shape, rows.source, self._threads())
+        penalty = settings.with_strength(shape, settings.alpha(self, rows.source.total_weight), self.l1_ratio)
+        return Problem(rows.loss, penalty, self.fit_intercept, self.tol, self.max_iter)
+
+    def _fit_exactly(self, rows: TrainingRows, warm: bool, progress: Progress, validation: Dataset | None) -> None:
+        problem, threads, tasks = self._problem(rows), self._threads(), progress.tasks
         losses: list[float] = []
         objectives: list[float] = []
         validation_losses: list[float] = []
@@ -298,32 +305,27 @@ class Neuron(CallbackSupportMixin, LinearModel):
 
         def observe(coef: np.ndarray, intercept: np.ndarray) -> None:
             if validation is not None:
-                validation_losses.append(mean_loss(validation, loss, coef, intercept, threads))
+                validation_losses.append(mean_loss(validation, rows.loss, coef, intercept, threads))
             if tasks:
-                losses.append(objectives[-1] - penalty.value(coef) / total_weight)
+                losses.append(objectives[-1] - problem.penalty.value(coef) / rows.source.total_weight)
                 if tasks.end_step(self._so_far(coef, intercept)):
                     raise _Stopped(coef.copy(), intercept.copy())
 
-        problem = Problem(
-            loss,
-            penalty := settings.penalty(self, total_weight),
-            self.fit_intercept,
-            self.tol,
-            self.max_iter,
-            show,
-            observe if tasks or validation is not None else None,
-        )
+        problem = problem._replace(progress=show, observe=observe if tasks or validation is not None else None)
         try:
-            solution = solver(problem, threads, Solution(*self._parameters()) if warm else None)
+            solution = solve(rows.source, problem, threads, Solution(*self._parameters()) if warm else None)
         except _Stopped as stop:
             solution = Solution(stop.args[0], stop.args[1], objectives=objectives[-len(losses) :], losses=losses)
         else:
             warn_unless_converged(solution, problem, self, stacklevel=5)
+        self._take(solution, validation_loss=validation_losses)
+
+    def _take(self, solution: Solution, **history: list[float]) -> None:
         self.coef_, self.intercept_, self._trainer = solution.coef, solution.intercept, None
-        self.total_weight_, self.loss_ = total_weight, solution.losses[-1]
+        self.loss_ = solution.losses[-1]
         self.n_iter_, self.converged_ = len(solution.objectives), solution.converged
         self.dual_gap_, self._methods = solution.gap, solution.methods
-        self._record(loss=solution.losses, objective=solution.objectives, validation_loss=validation_losses)
+        self._record(loss=solution.losses, objective=solution.objectives, **history)
 
     def _so_far(self, coef: np.ndarray, intercept: np.ndarray) -> dict[str, Any]:
         """The attributes of a model that predicts with these weights."""
@@ -360,6 +362,8 @@ class Neuron(CallbackSupportMixin, LinearModel):
 
     def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
         first = not hasattr(self, "coef_")
+        if self.has_offset_:
+            raise settings.needs_exact_fit(self, "A model with an offset")
         X = check_features(self, X, reset=first)
         chosen = self._stream_settings(not isinstance(X, np.ndarray))
         if classes is not None and (first or not np.array_equal(classes, self.classes_)):
@@ -418,6 +422,11 @@ class Neuron(CallbackSupportMixin, LinearModel):
         if trainer is not None and trainer.loss == loss and trainer.shows(self.coef_, self.intercept_):
             return trainer
         return Trainer(loss, self._parameters(), settings.draw_seed(self.random_state))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._matrix_targets == "multilabel"
+        return tags
 
     def _record(self, loss: list[float], **more: list[float]) -> None:
         self.history_ = {"loss": loss, **{name: values for name, values in more.items() if values}}

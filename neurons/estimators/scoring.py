@@ -33,7 +33,7 @@ class NamedScorer:
             return np.nan
         if self._scorer is None:
             return -mean_loss(test, self._loss, coef, intercept, threads)
-        model = _fill(_ModelOfRows(self._data.X), coef, intercept, np.arange(classes), self._targets, threads)
+        model = _fill(_ModelOfRows(self._data), coef, intercept, np.arange(classes), self._targets, threads)
         y, weights = self._targets.values[rows], test.weights
         if not self._targets.multilabel:
             present = np.bincount(y, weights, classes) > 0
@@ -66,7 +66,7 @@ class CallableScorer:
     """A user's scorer. It gets a copy of the test rows, with their labels and `metadata` as the user gave them."""
 
     def __init__(self, scorer: Any, given_X: Any, data: Dataset, targets: Targets, metadata: dict[str, Any]) -> None:
-        self._scorer, self._targets = scorer, targets
+        self._scorer, self._targets, self._offsets = scorer, targets, data.offsets
         self._X = data.X if sparse.issparse(given_X) or not hasattr(given_X, "shape") else given_X
         self._metadata = metadata | ({} if targets.weights is None else {"sample_weight": targets.weights})
 
@@ -74,7 +74,8 @@ class CallableScorer:
         targets = self._targets
         if targets.weights is not None and not targets.weights[rows].any():
             return np.nan
-        model = _fill(ProbabilisticModel(), coef, intercept, targets.classes, targets, threads)
+        blank = ProbabilisticModel() if self._offsets is None else _ModelWithOffset(self._offsets[rows])
+        model = _fill(blank, coef, intercept, targets.classes, targets, threads)
         if hasattr(self._X, "columns") and all(isinstance(name, str) for name in self._X.columns):
             model.feature_names_in_ = np.array(self._X.columns, object)
         y = targets.values[rows] if targets.multilabel else targets.classes[targets.values[rows]]
@@ -85,10 +86,12 @@ class CallableScorer:
         return float(self._scorer(model, _safe_indexing(self._X, rows), y, **metadata))
 
 
-def mean_scores(scores: np.ndarray) -> np.ndarray:
-    """The mean of `scores_` over the folds that have any."""
+def mean_scores(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of `scores_` over the folds that have any, and its standard error."""
     scored = scores[~np.isnan(scores).all(axis=(1, 2))]
-    return (scored if len(scored) else scores).mean(axis=0)
+    scored = scored if len(scored) else scores
+    with np.errstate(invalid="ignore"):  # a score may be infinite
+        return scored.mean(axis=0), scored.std(axis=0) / np.sqrt(max(len(scored) - 1, 1))
 
 
 def _fill(model: Any, coef: np.ndarray, intercept: np.ndarray, classes: Any, targets: Targets, threads: int) -> Any:
@@ -100,8 +103,19 @@ def _fill(model: Any, coef: np.ndarray, intercept: np.ndarray, classes: Any, tar
 class _ModelOfRows(ProbabilisticModel):
     """Takes row numbers in place of X."""
 
-    def __init__(self, X: Any) -> None:
-        self.X = X
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
 
-    def _answer(self, X: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
-        return predict(self.X, self.coef_, self.intercept_, answer, self._threads, loss, rows=X)
+    def _answer(self, X: Any, offset: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
+        offsets = None if self.data.offsets is None else self.data.offsets[X]
+        return predict(self.data.X, self.coef_, self.intercept_, answer, self._threads, loss, X, offsets)
+
+
+class _ModelWithOffset(ProbabilisticModel):
+    """Knows the test rows' offset, which a scorer would not pass."""
+
+    def __init__(self, offset: np.ndarray) -> None:
+        self.offset = offset
+
+    def _answer(self, X: Any, offset: Any, answer: Answer, loss: Loss | None = None) -> np.ndarray:
+        return super()._answer(X, self.offset if offset is None else offset, answer, loss)

@@ -1,4 +1,4 @@
-"""Fits and scores every penalty on every fold.
+"""Follows the path of each fold and scores it, and follows the path on all rows.
 
 A fold starts only from its own earlier fits: another fold's would have seen its test rows, and flatter weak penalties.
 """
@@ -8,15 +8,16 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn import config_context, get_config
 
-from ..fastcore import Dataset, Path, Problem, Stop
+from ..fastcore import Dataset, Problem, Solution, Stop
 from .folds import Fold
-from .path_means import PathMeans, Place
-from .settings import split_penalty
+from .path import trace
+from .path_weights import KeptFit, room_for
+from .per_feature import standardized
 
 _MOST_LOOSENING = 10  # of the tolerance: a score's error is then under 1%, which is less than its spread over folds
 _NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' own noise moves the objective
@@ -24,67 +25,79 @@ _LEAST_SHARED_ENTRIES = 1 << 17  # smaller fits are mostly Python, which threads
 _SHARED_WEIGHTS = 1 << 24  # in all the fits that run at once
 
 Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, int], float]  # of weights, intercepts, rows and threads
-_Traces = list[tuple[Place, np.ndarray, np.ndarray | None]]  # what `PathMeans.add` takes
 
 
+@dataclass
 class Search:
-    def __init__(
-        self, data: Dataset, problem: Problem, Cs: np.ndarray, l1_ratios: np.ndarray, folds: list[Fold], scorer: Scorer
-    ) -> None:
-        """`problem` has all but the penalty."""
-        self._data, self._Cs, self._l1_ratios, self._folds, self._scorer = data, Cs, l1_ratios, folds, scorer
-        self._problem = _loosened(problem, data)._replace(progress=self._obey)
+    """Its tables have a column for each of `alphas`, in the order in which they were given to `run`."""
+
+    data: Dataset
+    problem: Problem  # with the penalty's shape, for all rows
+    l1_ratios: np.ndarray
+    folds: list[Fold]
+    scorer: Scorer
+    progress: Callable[[int, float], None]
+    resumable: bool  # keeps each path's last fit, for weaker penalties to start from
+    unfinished: set[float] = field(default_factory=set)  # values of alpha
+
+    def __post_init__(self) -> None:
         self._lock, self._done = threading.Lock(), itertools.count(1)
         self._failure: BaseException | None = None
-        grid = (len(l1_ratios), len(Cs))
-        self.scores, self.iterations = np.full((len(folds), *grid), np.nan), np.zeros((len(folds), *grid), int)
-        self.means = PathMeans(grid, data.outputs, data.X.shape[1])
-        self.unfinished: set[float] = set()  # values of C
+        self._ends: dict[tuple[int | None, int], Solution] = {}
+        self.alphas = np.zeros(0)
+        self.scores = np.zeros((len(self.folds), len(self.l1_ratios), 0))
+        self.iterations = self.scores.astype(int)
+        self.losses = np.zeros((len(self.l1_ratios), 0))  # on all rows, as are the fits
+        self.fits: dict[tuple[int, int], KeptFit] = {}
 
-    def run(self, threads: int, progress: Callable[[int, float], None]) -> None:
-        """The first fold goes alone, as it picks the features to follow. Much of a sparse fit is serial, so the other
-        folds then take a thread each.
-        """
-        data, (first, *rest) = self._data, (number for number, fold in enumerate(self._folds) if fold.usable)
-        self._add(self._trace(first, threads, progress))
-        workers = min(threads, len(rest), _SHARED_WEIGHTS // (data.outputs * data.X.shape[1]))
+    def run(self, alphas: np.ndarray, threads: int) -> None:
+        """Much of a sparse fit is serial, so there the paths take a thread each."""
+        columns = (len(self.alphas) + np.argsort(-alphas, kind="stable")).tolist()
+        self.alphas, more = np.append(self.alphas, alphas), len(alphas)
+        self.scores, self.losses = _widened(self.scores, more, np.nan), _widened(self.losses, more, np.nan)
+        self.iterations = _widened(self.iterations, more, 0)
+
+        data, usable = self.data, (number for number, fold in enumerate(self.folds) if fold.usable)
+        paths = list(itertools.product([None, *usable], range(len(self.l1_ratios))))
+        workers = min(threads, len(paths), _SHARED_WEIGHTS // (data.outputs * data.X.shape[1]))
         if workers < 2 or not data.sparse or data.X.nnz < _LEAST_SHARED_ENTRIES:
-            for number in rest:
-                self._add(self._trace(number, threads, progress))
+            for path in paths:
+                self._follow(*path, columns, threads)
             return
 
         config = get_config()  # which each thread has for itself
 
-        def trace(number: int) -> _Traces:
+        def follow(path: tuple[int | None, int]) -> None:
             with self._sharing_failure(), config_context(**config):
-                return self._trace(number, 1, progress)
+                self._follow(*path, columns, 1)
 
         with ThreadPoolExecutor(workers) as pool, self._sharing_failure():
-            for traces in pool.map(trace, rest):
-                self._add(traces)
+            list(pool.map(follow, paths))
 
-    def _trace(self, number: int, threads: int, progress: Callable[[int, float], None]) -> _Traces:
-        """Takes one fold from the strongest penalty to the weakest, for each `l1_ratio`."""
-        fold, traces = self._folds[number], []
-        training = self._data.subset(fold.training)
-        for row, l1_ratio in enumerate(self._l1_ratios):
-            path = Path(training, threads)
-            for column in np.argsort(self._Cs).tolist():
-                l2, l1 = split_penalty(1 / self._Cs[column], l1_ratio)
-                solution = path.solve(self._problem._replace(penalty=replace(self._problem.penalty, l1=l1, l2=l2)))
-                with self._lock:  # a user's scorer need not be safe for threads
-                    score = self._scorer(solution.coef, solution.intercept, fold.test, threads)
-                    progress(next(self._done), score)
-                self.scores[number, row, column], self.iterations[number, row, column] = score, len(solution.objectives)
-                if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
-                    self.unfinished.add(float(self._Cs[column]))
-                intercept = solution.intercept if fold.has_every_class else None
-                traces.append(((row, column), self.means.followed(solution.coef), intercept))
-        return traces
-
-    def _add(self, traces: _Traces) -> None:
-        for trace in traces:
-            self.means.add(*trace)
+    def _follow(self, number: int | None, row: int, columns: list[int], threads: int) -> None:
+        """Takes one fold, or with None all rows, from the strongest penalty to the weakest."""
+        data, problem = self.data, self.problem._replace(progress=self._obey)
+        if number is not None:
+            data, problem = data.subset(self.folds[number].training), _loosened(problem, data)
+            if problem.penalty.scale is not None:
+                problem = problem._replace(penalty=standardized(problem.penalty, data, threads))
+        alphas, room = self.alphas[columns].tolist(), room_for(self.losses.size, data.outputs)
+        goes_on = alphas[-1] == self.alphas.min()
+        start = self._ends.pop((number, row), None) if goes_on else None
+        solutions = trace(data, problem, alphas, self.l1_ratios[row], threads, start, tighten=True)
+        for column, alpha, solution in zip(columns, alphas, solutions, strict=True):
+            if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
+                self.unfinished.add(alpha)
+            if number is None:
+                self.fits[row, column] = KeptFit.of(solution.coef, solution.intercept, room)
+                self.losses[row, column] = solution.losses[-1]
+                continue
+            with self._lock:  # a user's scorer need not be safe for threads
+                score = self.scorer(solution.coef, solution.intercept, self.folds[number].test, threads)
+                self.progress(next(self._done), score)
+            self.scores[number, row, column], self.iterations[number, row, column] = score, len(solution.objectives)
+        if self.resumable and goes_on:
+            self._ends[number, row] = Solution(solution.coef, solution.intercept)
 
     @contextmanager
     def _sharing_failure(self) -> Iterator[None]:
@@ -98,6 +111,10 @@ class Search:
     def _obey(self, iteration: int, objective: float) -> None:
         if self._failure:
             raise self._failure
+
+
+def _widened(table: np.ndarray, columns: int, blank: float) -> np.ndarray:
+    return np.concatenate([table, np.full((*table.shape[:-1], columns), blank)], axis=-1)
 
 
 def _loosened(problem: Problem, data: Dataset) -> Problem:

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..fastcore import Penalty, Settings, Stopping
+from .per_feature import EXACT_ONLY, penalty_factor
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -53,6 +54,7 @@ _RULES: dict[str, Rule] = {
     "alpha": _optional(_AMOUNT),
     "weight_decay": _optional(_AMOUNT),
     "l1_ratio": (lambda value: _real(value) and 0 <= value <= 1, "a number from 0 to 1"),
+    "standardize": _FLAG,
     "fit_intercept": _FLAG,
     "class_weight": _optional(
         (lambda value: _one_of("balanced")[0](value) or _is_weighting(value), "'balanced' or a dict of numbers")
@@ -86,9 +88,10 @@ _RULES: dict[str, Rule] = {
         )
     ),
     "n_jobs": _optional((lambda value: _whole(value) and value != 0, "a whole number other than 0")),
+    "rule": _one_of("best", "1se"),
     "verbose": (lambda value: _FLAG[0](value) or (_whole(value) and value >= 0), "True, False or a level"),
 }
-NAMES = (*_RULES, "penalty_factor")
+NAMES = (*_RULES.keys() - {"rule"}, "penalty_factor")
 
 
 @cache
@@ -96,19 +99,29 @@ def _defaults(kind: type) -> dict[str, Any]:
     return {name: parameter.default for name, parameter in inspect.signature(kind).parameters.items()}
 
 
-def check_parameters(estimator: Any) -> None:
+def check_parameters(estimator: Any, owner: str | None = None) -> None:
+    """`owner` is who took them, if not the estimator."""
     defaults = _defaults(estimator.__class__)
     for name, value in vars(estimator).items():
         if name in _RULES and value is not defaults.get(name, _RULES) and not _RULES[name][0](value):
-            raise ValueError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][1]}. Got {value!r}."
-            )
+            raise refusal(name, owner or type(estimator).__name__, _RULES[name][1], value)
     if len(given := [name for name in STRENGTHS if getattr(estimator, name, None) is not None]) > 1:
         raise ValueError(f"{' and '.join(given)} each set the penalty's strength: give only one, not both.")
     if given == ["alpha"] and not is_exact(estimator):
         raise _ambiguous_alpha(estimator.alpha)
     if getattr(estimator, "validation_fraction", 0.1) != 0.1 and not estimator.early_stopping:
         warnings.warn("validation_fraction has no effect without early_stopping=True.", stacklevel=3)
+    if estimator.feature_groups is not None and getattr(estimator, "l1_ratio", None) == 0:
+        warnings.warn("feature_groups has no effect on the L2 penalty: give an l1_ratio above 0.", stacklevel=3)
+
+
+def require_tolerance(tol: float | None, owner: str) -> None:
+    if tol is None:
+        raise refusal("tol", owner, "a number, as its fits are exact", tol)
+
+
+def refusal(name: str, owner: str, rule: str, value: Any) -> ValueError:
+    return ValueError(f"The {name!r} parameter of {owner} must be {rule}. Got {value!r}.")
 
 
 def _ambiguous_alpha(alpha: float) -> ValueError:
@@ -122,7 +135,33 @@ def _ambiguous_alpha(alpha: float) -> ValueError:
 def minibatch_requests(estimator: Any) -> list[str]:
     """The parameters that ask for minibatch training."""
     names = [name for name, value in _EXACT_VALUES.items() if getattr(estimator, name) != value]
+    if names == ["n_iter_no_change"] and exact_only_setting(estimator):  # scikit-learn's checks set it on any model
+        names = []
     return [*names, "tol"] if estimator.tol is None else names
+
+
+class NeedsExactFit(ValueError, AttributeError):
+    """Also an AttributeError, by which scikit-learn's tools learn that a model has no `partial_fit`."""
+
+
+def exact_only_setting(estimator: Any) -> str | None:
+    """The first that is given."""
+    if estimator.standardize:
+        return "standardize"
+    for name in EXACT_ONLY[1:]:
+        if getattr(estimator, name) is not None:
+            return name
+    return None
+
+
+def needs_exact_fit(estimator: Any, name: str) -> NeedsExactFit:
+    if estimator._loss_and_outputs(2)[0].mistake_driven:
+        cause = f"a {type(estimator).__name__} has none: use LinearSVC or LogisticRegression"
+    elif requests := minibatch_requests(estimator):
+        cause = f"{', '.join(f'{key}={getattr(estimator, key)!r}' for key in requests)} asks for minibatches"
+    else:
+        cause = "partial_fit takes minibatches: use fit"
+    return NeedsExactFit(f"{name} needs an exact fit, but {cause}.")
 
 
 def is_exact(estimator: Any) -> bool:
@@ -145,13 +184,9 @@ def penalties(estimator: Any, total_weight: float) -> tuple[float, float]:
     return split_penalty(alpha(estimator, total_weight) / total_weight if decay is None else decay, estimator.l1_ratio)
 
 
-def penalty(estimator: Any, total_weight: float) -> Penalty:
-    """Beside the summed loss."""
-    decay = estimator.weight_decay
-    l2, l1 = split_penalty(
-        alpha(estimator, total_weight) if decay is None else decay * total_weight, estimator.l1_ratio
-    )
-    return Penalty(l1, l2, penalty_factor(estimator))
+def with_strength(shape: Penalty, alpha: float, l1_ratio: float) -> Penalty:
+    l2, l1 = split_penalty(alpha, l1_ratio)
+    return Penalty(l1, l2, shape.factor, shape.scale, shape.lower, shape.upper, shape.groups)
 
 
 def split_penalty(strength: float, l1_ratio: float) -> tuple[float, float]:
@@ -180,17 +215,6 @@ def _stream_penalties(estimator: Any, default: float) -> tuple[float, float]:
             "is unknown. Set weight_decay to that value instead."
         )
     return split_penalty(0 if math.isinf(C) else default, estimator.l1_ratio)
-
-
-def penalty_factor(estimator: Any) -> np.ndarray | None:
-    if estimator.penalty_factor is None:
-        return None
-    factor = np.array(estimator.penalty_factor, float)
-    if factor.shape != (estimator.n_features_in_,) or not (np.isfinite(factor) & (factor >= 0)).all():
-        raise ValueError(
-            f"penalty_factor needs a finite number of at least 0 for each of the {estimator.n_features_in_} features."
-        )
-    return factor
 
 
 def minibatch_settings(estimator: Any, l2: float, l1: float) -> Settings:

@@ -66,7 +66,9 @@ class Request:
 
 
 @np.errstate(all="ignore")
-def summarise(fit: Fit, X: Any, targets: Targets, request: Request, threads: int) -> Summary:
+def summarise(
+    fit: Fit, X: Any, targets: Targets, offsets: np.ndarray | None, request: Request, threads: int
+) -> Summary:
     """Raises `NotFiniteError` if X holds NaN, infinity or values too large to square."""
     terms = ["intercept"] * fit.fit_intercept + request.names
     groups = _read_groups(request, int(fit.fit_intercept))
@@ -77,12 +79,15 @@ def summarise(fit: Fit, X: Any, targets: Targets, request: Request, threads: int
         raise _other_rows(f"Their total weight is {total_weight:,.10g}, and the fit's was {fit.total_weight:,.10g}")
 
     start = contrasts_of(fit.coef, fit.intercept, fit.fit_intercept)
-    targets, start = _with_reference_first(targets, start, request.reference)
+    order = _reference_first(targets.classes, request.reference)
+    targets, start = _reordered(targets, order), _against(order, start)
+    if offsets is not None:
+        offsets = _against(order, contrasts_of(offsets.T, offsets[0], False)).T
     observations, weights = total_weight, targets.weights
     if request.survey and weights is not None:
         observations = int(np.count_nonzero(weights))
         weights = weights * (observations / total_weight)
-    given = Likelihood(X, targets.values, weights, len(targets.classes), bool(fit.fit_intercept), threads)
+    given = Likelihood(X, targets.values, weights, len(targets.classes), bool(fit.fit_intercept), threads, offsets)
     with serial_blas():
         likelihood, basis, estimate = _estimate(given, start, fit, request, targets.classes)
         covariance, cluster_count = _covariance(likelihood, estimate, request, clusters)
@@ -178,16 +183,26 @@ def _covariance(
     return bread @ filling @ bread, None if clusters is None else count
 
 
-def _with_reference_first(targets: Targets, contrasts: np.ndarray, reference: Any) -> tuple[Targets, np.ndarray]:
-    labels = targets.classes.tolist()
+def _reference_first(classes: np.ndarray, reference: Any) -> np.ndarray:
+    """An order of the classes."""
+    labels = classes.tolist()
     if reference is not None and reference not in labels:
         raise InputError(f"The reference {reference!r} is not among the classes {labels}.")
-    if reference is None or not (first := labels.index(reference)):
-        return targets, contrasts
-    order = np.append(first, np.delete(np.arange(len(labels)), first))
+    first = 0 if reference is None else labels.index(reference)
+    return np.append(first, np.delete(np.arange(len(labels)), first))
+
+
+def _reordered(targets: Targets, order: np.ndarray) -> Targets:
+    if not order[0]:
+        return targets
     y = targets.values[:, order] if targets.values.ndim == 2 else order.argsort().astype(np.int32)[targets.values]
+    return Targets(targets.classes[order], y, targets.weights)
+
+
+def _against(order: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """The contrasts with the first class in this order."""
     parameters = np.vstack([np.zeros(contrasts.shape[1]), contrasts])[order]
-    return Targets(targets.classes[order], y, targets.weights), parameters[1:] - parameters[0]
+    return parameters[1:] - parameters[0]
 
 
 def _read_groups(request: Request, first: int) -> dict[str, list[int]]:
@@ -223,7 +238,7 @@ def _require_estimable(targets: Targets, terms: int, request: Request) -> None:
 def _other_rows(evidence: str) -> InputError:
     return InputError(
         f"These are not the rows and weights that the model was fitted on. {evidence}. "
-        "Pass the same X, y and sample_weight as to fit, or fit again."
+        "Pass the same X, y, sample_weight and offset as to fit, or fit again."
     )
 
 

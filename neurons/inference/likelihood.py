@@ -53,6 +53,7 @@ class Likelihood:
     classes: int
     fit_intercept: bool
     threads: int
+    offsets: np.ndarray | None = None  # rows × contrasts
 
     @property
     def terms(self) -> int:
@@ -82,6 +83,10 @@ class Likelihood:
 
     def null_loss(self) -> float:
         """That of the best model which ignores X."""
+        if self.offsets is not None:
+            blank = replace(self, X=np.zeros((len(self.y), 1)))
+            problem = Problem(self._loss, Penalty(l2=1.0), self.fit_intercept, _TOLERANCE)
+            return solve(blank._data, problem, self.threads).objective
         totals = sum_by_class(self.y, self.weights, self.classes)
         return float(-xlogy(totals, totals / totals.sum() if self.fit_intercept else 1 / self.classes).sum())
 
@@ -104,7 +109,7 @@ class Likelihood:
     def probabilities(self, rows: np.ndarray, x: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
         """Rows × classes, for the terms x in place of the own terms of these `rows`."""
         scores = np.zeros((self.classes, len(rows)))  # in this layout, NumPy's loops run along the rows
-        scores[1:] = contrasts @ x.T
+        scores[1:] = contrasts @ x.T + (0 if self.offsets is None else self.offsets[rows].T)
         return softmax(scores, axis=0).T
 
     def shares(self, rows: np.ndarray) -> np.ndarray:
@@ -124,7 +129,8 @@ class Likelihood:
     def _data(self) -> Dataset:
         outputs = 1 if self.classes == 2 else self.classes
         targets = self.y if self.y.ndim == 1 else np.ascontiguousarray(self.y[:, -outputs:])
-        return weighty(Dataset(self.X, targets, outputs, self.weights))
+        offsets = None if self.offsets is None else np.pad(self.offsets, ((0, 0), (int(outputs > 1), 0))).copy("C")
+        return weighty(Dataset(self.X, targets, outputs, self.weights, None, offsets))
 
     def _outputs(self, contrasts: np.ndarray) -> np.ndarray:
         return contrasts if self.classes == 2 else np.vstack([np.zeros(self.terms), contrasts])

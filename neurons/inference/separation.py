@@ -1,5 +1,6 @@
 """Finds the columns to blame when a likelihood has no finite maximum."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ _FLAT = 1e-6  # the curvature, for scores of unit size, left by rows whose proba
 def runaway_direction(likelihood: Likelihood, estimate: Estimate) -> np.ndarray:
     """Separable classes let the contrasts run off along directions in which the likelihood no longer curves."""
     contrasts = estimate.contrasts
-    metric = likelihood.derivatives(np.zeros(contrasts.shape)).hessian
+    metric = replace(likelihood, offsets=None).derivatives(np.zeros(contrasts.shape)).hessian
     if estimate.loss < np.log(2) * likelihood.row_weights.min(where=likelihood.row_weights > 0, initial=np.inf):
         return contrasts  # every row is classified rightly
     if np.isfinite(estimate.hessian).all():

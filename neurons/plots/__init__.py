@@ -6,7 +6,7 @@ They read their subjects' public attributes, and so import neither the estimator
 from .canvas import picture_format, save_figure
 from .fit import plot_loss, plot_regions, plot_weights
 from .scores import plot_calibration, plot_confusion
-from .search import plot_coefficient_path, plot_path, plot_validation_curve
+from .search import plot_coefficient_path, plot_path, plot_penalty_path, plot_validation_curve
 from .sheet import plot_sheet
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "plot_confusion",
     "plot_loss",
     "plot_path",
+    "plot_penalty_path",
     "plot_regions",
     "plot_sheet",
     "plot_validation_curve",

@@ -1,4 +1,4 @@
-"""Plots of a search for the penalty."""
+"""Plots of a path of penalties, and of a search among them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,20 +33,17 @@ def plot_coefficient_path(search: Any, feature_names: Sequence[str] | None = Non
     >>> plot_coefficient_path(search).get_xscale()
     'log'
     """
-    ax = labelled_axes(ax, "Coefficient path", "", "weight, averaged over the folds")
+    ax = labelled_axes(ax, "Coefficient path", "", "weight")
     order = np.argsort(search.Cs_)
     path = search.coef_path_[search.l1_ratios_.tolist().index(search.l1_ratio_), order]
     # The weights that are largest at the chosen C come first; among zeros, those that grow largest.
     sizes = np.abs(np.nan_to_num(path)).max(axis=0), np.abs(search.coef_[:, search.path_features_])
     ranking = np.lexsort([size.ravel() for size in sizes])[::-1][:DRAWN_PATHS]
     outputs, columns = np.unravel_index(ranking, path.shape[1:])
-    places, lines = _places(search)[order], path[:, outputs, columns]
-    ax.plot(places, lines[:, NAMED_PATHS:], color="0.8", linewidth=0.7)
-    named = ax.plot(places, lines[:, :NAMED_PATHS], marker=".")
     names = names_of(search, feature_names, search.path_features_[columns[:NAMED_PATHS]])
     if len(search.coef_) > 1:
         names = towards(names, search.classes_[outputs[:NAMED_PATHS]])
-    legend(ax, named, names, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False)
+    _draw_weights(ax, _places(search)[order], path[:, outputs, columns], names)
     return _mark_choice(ax, search)
 
 
@@ -105,6 +102,54 @@ def plot_path(search: Any, feature_names: Sequence[str] | None = None) -> Figure
     plot_validation_curve(search, scores)
     figure.suptitle(f"Chosen: C = {search.C_:.4g}, l1_ratio = {search.l1_ratio_:g}")
     return figure
+
+
+def plot_penalty_path(path: Any, feature_names: Sequence[str] | None = None) -> Figure:
+    """A path's weights against alpha, above its deviance explained and its count of weights.
+
+    Parameters
+    ----------
+    path : LogisticPath
+        What `logistic_path` returns.
+    feature_names : list of str, optional
+        By default x0, x1, …
+
+    Examples
+    --------
+    >>> import neurons
+    >>> path = neurons.logistic_path([[0, 1], [1, 0], [2, 1], [3, 0]], [0, 0, 1, 1])
+    >>> plot_penalty_path(path).axes[0].get_xscale()
+    'log'
+    """
+    figure = Figure((8, 9), layout="constrained")
+    top, bottom = figure.subplots(2, height_ratios=(2, 1))
+    order, outputs = np.argsort(-path.alphas), path.intercepts.shape[1]
+    alphas, coefs = path.alphas[order], path.coefs[order]
+    places = np.where(alphas > 0, alphas, alphas[alphas > 0].min(initial=10 if not alphas.any() else np.inf) / 10)
+    # Sizes depend on the columns' units, so the weights that enter first are named, and among those the largest.
+    used, first = np.unique(coefs.indices, return_index=True)
+    entry = coefs.indptr.searchsorted(first, "right")
+    drawn = used[np.lexsort([-np.abs(coefs.data[first]), entry])[:DRAWN_PATHS]]
+    classes, features = np.divmod(drawn[:NAMED_PATHS], coefs.shape[1] // outputs)
+    names = names_of(None, feature_names, features)
+    names = towards(names, path.classes[classes]) if outputs > 1 else names
+    _draw_weights(labelled_axes(top, "Coefficient path", "", "weight"), places, coefs[:, drawn].toarray(), names)
+    labelled_axes(bottom, "", "", "deviance explained").plot(places, path.deviance_explained[order])
+    counts = bottom.twinx()
+    counts.step(places, path.n_nonzero[order], color="0.5", where="mid")
+    counts.set_ylabel("weights that are not 0", color="0.4")
+    for ax in (top, bottom):
+        ax.set(xscale="log", xlabel="alpha" + " (the last is 0)" * (not alphas[-1]))
+        ax.invert_xaxis()
+    return figure
+
+
+def _draw_weights(ax: Axes, places: np.ndarray, lines: np.ndarray, names: list[str]) -> None:
+    """`lines` is places × weights, of which the first have `names`."""
+    if lines.size:
+        ax.plot(places, lines[:, NAMED_PATHS:], color="0.8", linewidth=0.7)
+        named = ax.plot(places, lines[:, :NAMED_PATHS], marker="." if len(places) < 50 else "")
+        legend(ax, named, names, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2, frameon=False)
 
 
 def _places(search: Any) -> np.ndarray:

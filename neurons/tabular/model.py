@@ -74,6 +74,8 @@ class Model:
     @classmethod
     def around(cls, estimator: Any) -> Model:
         """For an estimator fitted in Python: it reads its data frame's columns, or else a .npy array, as they are."""
+        if estimator.has_offset_:
+            raise InputError("This model was fitted with an offset, which only its predictions in Python can take.")
         width = estimator.n_features_in_
         names = [str(name) for name in getattr(estimator, "feature_names_in_", ())]
         numbers = Numbers(

@@ -36,6 +36,7 @@ _FITTED = (
     "classes_",
     "feature_names_in_",
     "multilabel_",
+    "has_offset_",
     "n_iter_",
     "converged_",
     "C_",

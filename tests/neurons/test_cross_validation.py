@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from neurons import LogisticRegression, LogisticRegressionCV
-from neurons.estimators import path_means
+from neurons import LogisticRegression, LogisticRegressionCV, logistic_path
+from neurons.estimators import path_weights
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -47,7 +47,6 @@ def test_matches_scikit_learn(layout, classes, class_weight):
     assert type(model.C_) is float and type(model.l1_ratio_) is float
     assert model.alpha_ == expected.alpha_
     np.testing.assert_allclose(model.scores_, expected.scores_, rtol=1e-5)
-    np.testing.assert_allclose(model.coef_path_, expected.coefs_paths_.mean(axis=0)[..., :-1], atol=1e-4)
     np.testing.assert_allclose(model.predict_proba(layout(X)), expected.predict_proba(X), atol=1e-6)
 
 
@@ -131,15 +130,70 @@ def test_the_smallest_C_wins_a_tie():
     assert LogisticRegressionCV(Cs=[5, 0.5, 50], scoring=lambda *_: 1.0).fit(*problem()).C_ == 0.5
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_path_is_that_on_all_rows(classes):
+    X, y = problem(classes)
+    model = LogisticRegressionCV(l1_ratios=[1, 0.5], tol=1e-10).fit(X, y)
+    for l1_ratio, weights in zip(model.l1_ratios_, model.coef_path_, strict=True):
+        path = logistic_path(X, y, model.alphas_, l1_ratio, tol=1e-10)
+        expected = np.array([path.coef(at) for at in range(len(path))])
+        np.testing.assert_allclose(X @ weights.mT, X @ expected.mT, atol=1e-3)  # some columns are redundant
+    place = model.l1_ratios_.tolist().index(model.l1_ratio_), model.alphas_.tolist().index(model.alpha_)
+    np.testing.assert_array_equal(model.coef_path_[place], model.coef_)
+
+
 def test_a_wide_path_keeps_the_strongest_features(monkeypatch):
     X, y = problem(2)
     whole = LogisticRegressionCV(Cs=CS).fit(X, y)
-    monkeypatch.setattr(path_means, "_ENTRIES", 4 * len(CS))
+    monkeypatch.setattr(path_weights, "_ENTRIES", 4 * len(CS))
     model = LogisticRegressionCV(Cs=CS).fit(X, y)
-    assert model.coef_path_.shape == (1, len(CS), 1, 4)
-    assert np.abs(whole.coef_).argmax() in model.path_features_
-    np.testing.assert_allclose(model.coef_path_[0, -1], whole.coef_path_[0, -1][:, model.path_features_])
-    assert np.isfinite(model.coef_path_).all()
+    assert model.path_features_.tolist() == sorted(np.abs(whole.coef_[0]).argsort()[-4:])
+    np.testing.assert_allclose(model.coef_, whole.coef_, atol=1e-6)
+    kept = np.isfinite(model.coef_path_)
+    assert kept.mean() > 0.7
+    np.testing.assert_allclose(model.coef_path_[kept], whole.coef_path_[..., model.path_features_][kept], atol=1e-6)
+
+
+def test_one_standard_error_gives_a_stronger_penalty():
+    X, y = problem(2)
+    model = LogisticRegressionCV(l1_ratios=[1], rule="1se").fit(X, y)
+    means, errors = model.scores_[:, 0].mean(axis=0), model.scores_[:, 0].std(axis=0, ddof=1) / 5**0.5
+    best = means.argmax()
+    assert model.alpha_ == model.alphas_[means >= means[best] - errors[best]].max() > model.alphas_[best]
+    assert model.best_estimator_.C == model.C_
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("unit", [1e-5, 1e6])
+def test_the_default_grid_follows_the_units(l1_ratio, unit):
+    X, y = problem()
+    plain, scaled = (LogisticRegressionCV(l1_ratios=[l1_ratio]).fit(Z, y) for Z in (X, X * unit))
+    assert scaled.alpha_ == pytest.approx(plain.alpha_ * unit ** (2 - l1_ratio))
+    assert scaled.alphas_[0] > scaled.alpha_ > scaled.alphas_[-1]
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "accuracy"])
+def test_the_default_grid_grows_past_a_large_column_of_noise(l1_ratio, scoring):
+    X, y = problem(2)
+    Z = np.column_stack([X, np.random.default_rng(0).normal(0, 1e6, len(y))])
+    plain, noisy = (LogisticRegressionCV(l1_ratios=[l1_ratio], scoring=scoring).fit(rows, y) for rows in (X, Z))
+    assert noisy.scores_.mean(axis=0).max() > plain.scores_.mean(axis=0).max() - 0.05
+    given = LogisticRegressionCV(alphas=noisy.alphas_, l1_ratios=[l1_ratio], scoring=scoring).fit(Z, y)
+    np.testing.assert_allclose(noisy.scores_, given.scores_, atol=0.04 if scoring == "accuracy" else 2e-3)
+
+
+def test_the_default_grid_grows_towards_stronger_penalties():
+    X, y = np.random.default_rng(0).normal(size=(100, 3)), np.arange(100) % 2
+    model = LogisticRegressionCV(scoring=lambda model, X, y: -abs(np.log10(np.abs(model.coef_).max()) + 7)).fit(X, y)
+    assert model.alphas_[0] > model.alpha_ > 1e6 and (np.diff(model.alphas_) < 0).all()
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("X", [np.zeros((20, 2)), np.arange(20.0)[:, None] // 10], ids=["blank", "separable"])
+def test_the_default_grid_ends(X, l1_ratio):
+    model = LogisticRegressionCV(l1_ratios=[l1_ratio]).fit(X, np.arange(20) // 10)
+    assert model.alphas_[0] / model.alphas_[-1] < 1e12 and model.score(X, np.arange(20) // 10) == 0.5 + X.any() / 2
 
 
 @pytest.mark.parametrize("scoring", ["neg_log_loss", "accuracy"])
@@ -157,7 +211,7 @@ def test_no_fold_of_X_is_copied(scoring):
 def test_unfinished_fits_warn():
     with pytest.warns(ConvergenceWarning) as caught:
         LogisticRegressionCV(Cs=[100.0], max_iter=1).fit(*problem())
-    assert "With C in [100.0]" in str(caught[0].message)
+    assert "With alpha in [0.01]" in str(caught[0].message)
 
 
 @pytest.mark.parametrize(
@@ -168,6 +222,7 @@ def test_unfinished_fits_warn():
         ({"Cs": [1, -1]}, "'Cs'"),
         ({"l1_ratios": []}, "'l1_ratios'"),
         ({"l1_ratios": [np.nan]}, "'l1_ratios'"),
+        ({"rule": "min"}, "'best' or '1se'"),
         ({"tol": None}, "'tol'"),
         ({"scoring": "acuracy"}, "acuracy"),
         ({"scoring": ["accuracy"]}, "'scoring' parameter"),
@@ -212,7 +267,7 @@ def test_loose_folds_give_the_exact_choice_and_nearly_its_scores(layout, classes
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_folds_on_threads_give_the_same_bits(monkeypatch, l1_ratio):
-    monkeypatch.setattr(path_means, "_ENTRIES", 1000)
+    monkeypatch.setattr(path_weights, "_ENTRIES", 1000)
     X, y = wide_problem("sparse", 2)
     one, two = (LogisticRegressionCV(Cs=CS, l1_ratios=[l1_ratio], n_jobs=jobs).fit(X, y) for jobs in (1, 2))
     for name in ("scores_", "coef_path_", "coef_"):

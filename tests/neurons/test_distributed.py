@@ -305,7 +305,7 @@ def test_arrays_may_arrive_at_odd_addresses():
     model = SoftmaxRegression().fit(X, Y, over_the_wire(WEIGHTS))
     assert not over_the_wire(model).coef_.flags.aligned
     np.testing.assert_array_equal(over_the_wire(model).predict_proba(X), model.predict_proba(X))
-    batch = over_the_wire(Batch(sparse.csr_array(X), read_targets(Y, WEIGHTS, ROWS, None), None, 0, 0))
+    batch = over_the_wire(Batch(sparse.csr_array(X), read_targets(Y, WEIGHTS, ROWS, None), None, None, 0, 0))
     assert all(part.flags.aligned for part in (batch.X.data, batch.X.indices, *batch.y))
 
 

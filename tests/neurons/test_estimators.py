@@ -1,4 +1,4 @@
-"""The four estimators as users meet them."""
+"""The estimators as users meet them."""
 
 import multiprocessing
 import pickle
@@ -27,10 +27,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
-from neurons import Adaline, LogisticRegression, Perceptron, SoftmaxRegression
+from neurons import Adaline, LinearSVC, LogisticRegression, Perceptron, SoftmaxRegression
 from neurons._validation import thread_count
 
-ALL = [Perceptron, Adaline, LogisticRegression, SoftmaxRegression]
+ALL = [Perceptron, Adaline, LinearSVC, LogisticRegression, SoftmaxRegression]
 X, y = load_iris(return_X_y=True)
 STEADY = {"learning_rate": 0.01, "tol": None, "random_state": 0}
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.exceptions import NotFittedError
 
-from neurons import Adaline, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
+from neurons import Adaline, LinearSVC, LogisticRegression, LogisticRegressionCV, Perceptron, SoftmaxRegression
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -34,6 +34,8 @@ def assert_same_predictions(model, X):
     [
         Perceptron(max_iter=5),
         Adaline(),
+        LinearSVC(),
+        LinearSVC(l1_ratio=0.5),
         LogisticRegression(l1_ratio=0.5),
         SoftmaxRegression(),
         LogisticRegressionCV(Cs=2),
@@ -78,6 +80,13 @@ def test_refitting_the_twin_gives_the_same_model(model, classes):
     twin = clone(model).set_params(class_weight={0: 2.0}).fit(X, y, weights).to_sklearn()
     refitted = clone(twin).fit(X, y, weights)
     np.testing.assert_allclose(refitted.decision_function(X), twin.decision_function(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_refitting_a_support_vector_machines_twin_gives_the_same_model(classes):
+    X, y = problem(classes)
+    twin = LinearSVC(C=0.1).fit(X + 1, y).to_sklearn()
+    np.testing.assert_allclose(clone(twin).fit(X + 1, y).decision_function(X), twin.decision_function(X), atol=1e-3)
 
 
 def test_refitting_a_perceptrons_twin_gives_the_same_model():

@@ -1,4 +1,4 @@
-"""Pairs each partition of X with its rows of y and of the weights: by position, however those are partitioned."""
+"""Pairs each partition of X with its rows of y, the weights and the offset: by position, however those are cut."""
 
 import math
 from collections.abc import Iterator
@@ -28,12 +28,13 @@ class Batch:
     X: Any
     y: Any
     weights: Any
+    offset: Any
     number: int
     first_row: int | None  # None if the partitions' lengths are unknown
 
     def __sizeof__(self) -> int:
         """Tells Dask what it would cost to move the batch, and what spilling it would free."""
-        return sizeof([self.X, self.y, self.weights])
+        return sizeof([self.X, self.y, self.weights, self.offset])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(aligned(state))
@@ -63,22 +64,26 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
 def unlabelled_batches(X: da.Array, n_jobs: int | None) -> Partitions:
     """A batch for every partition. Nothing is computed."""
     starts = [None if math.isnan(start) else int(start) for start in np.cumsum((0, *X.chunks[0]))]
-    items = [Task(None, Batch, rows, None, None, number, starts[number]) for number, rows in enumerate(_partitions(X))]
+    items = [Task(None, Batch, rows, None, None, None, at, starts[at]) for at, rows in enumerate(_partitions(X))]
     return Partitions(items, [X], n_jobs)
 
 
-def labelled_batches(X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Partitions:
+def labelled_batches(X: Any, y: Any, sample_weight: Any, offset: Any, n_jobs: int | None) -> Partitions:
     """A batch for every partition that has rows."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    given = {"X": X, "y": y, "sample_weight": sample_weight}
+    return paired_batches(X, y, sample_weight, offset, n_jobs, keep_empty=False)
+
+
+def paired_batches(X: Any, y: Any, sample_weight: Any, offset: Any, n_jobs: int | None, keep_empty: bool) -> Partitions:
+    given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset}
     remote = _with_fixed_rows({name: value for name, value in given.items() if is_dask(value)})
     bounds = {name: np.cumsum([0, *lengths]).tolist() for name, lengths in _lengths(remote, n_jobs).items()}
-    if not bounds["X"][-1]:
+    if not (bounds["X"][-1] or keep_empty):
         raise ValueError("X has 0 rows, while a minimum of 1 is required.")
     spans = list(pairwise(bounds["X"]))
     columns = [_partitions(remote["X"])]
-    for name in ("y", "sample_weight"):
+    for name in ("y", "sample_weight", "offset"):
         if name in remote:
             _require_rows(name, bounds[name][-1], bounds["X"][-1])
             columns.append(_cut_remote(_partitions(remote[name]), bounds[name], spans))
@@ -87,7 +92,7 @@ def labelled_batches(X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> 
     items = [
         Task(None, Batch, *(column[number] for column in columns), number, start)
         for number, (start, stop) in enumerate(spans)
-        if start < stop
+        if start < stop or keep_empty
     ]
     return Partitions(items, list(remote.values()), n_jobs)
 
@@ -176,6 +181,6 @@ def _rows(values: Any, start: int, stop: int) -> Any:
 
 
 def _stack(pieces: list[Any]) -> Any:
-    if len(pieces) == 1:
-        return pieces[0]
+    if len(pieces) < 2:
+        return pieces[0] if pieces else None
     return sparse.vstack(pieces, "csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)

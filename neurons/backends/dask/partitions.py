@@ -9,10 +9,12 @@ import dask.array as da
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 from scipy import sparse
+lazy import dask.dataframe as dd
 
 from ..._validation import thread_count
 
@@ -67,6 +69,12 @@ class Partitions:
         name, tasks = self._tasks("predict", *(0,) * (like.ndim - 1))
         chunks = (tuple(heights), *((side,) for side in like.shape[1:]))
         return da.Array(self._graph(name, tasks), name, chunks, meta=like)
+
+    def to_frame(self, like: Any, divisions: tuple[Any, ...]) -> Any:
+        """The values as the partitions of a lazy Series or DataFrame."""
+        name, tasks = self._tasks("predict")
+        graph = self._graph(name, tasks)
+        return dd.from_delayed([Delayed(key, graph, layer=name) for key in tasks], like, divisions, verify_meta=False)
 
     @property
     def threads_each(self) -> int:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._validation import check_features, class_factors, explain_not_finite, read_targets, weigh_classes
-from ...fastcore import Problem, Solution, solve
+from ..._validation import check_features, class_factors, explain_not_finite, read_offset, read_targets, weigh_classes
 from .batches import Batch, labelled_batches
 from .statistics import RowStatistics
 from .sums import ClusterSums
@@ -15,9 +14,11 @@ from .sums import ClusterSums
 class DistributedRows:
     """`reader` is an unfitted estimator that knows X's columns. `matrix` is what a 2-D y means to `read_targets`."""
 
-    def __init__(self, reader: Any, X: Any, y: Any, sample_weight: Any, matrix: str | None, n_jobs: int | None) -> None:
-        self._reader = reader
-        self._batches = labelled_batches(X, y, sample_weight, n_jobs).map(_read, reader, matrix).persist()
+    def __init__(
+        self, reader: Any, X: Any, y: Any, sample_weight: Any, offset: Any, matrix: str | None, n_jobs: int | None
+    ) -> None:
+        self._reader, self._has_offset = reader, offset is not None
+        self._batches = labelled_batches(X, y, sample_weight, offset, n_jobs).map(_read, reader, matrix).persist()
 
     def summarise(self, class_weight: Any) -> RowStatistics:
         """Finds the classes, and numbers and weighs every partition's rows by them."""
@@ -27,9 +28,10 @@ class DistributedRows:
         self._statistics = statistics
         return statistics
 
-    def solve(self, outputs: int, problem: Problem, threads: int, start: Solution | None) -> Solution:
-        sums = ClusterSums(self._batches, self._statistics, outputs, threads)
-        return solve(sums, problem, threads, start)
+    def sums(self, outputs: int, threads: int) -> ClusterSums:
+        if self._has_offset:  # whose shape depends on the classes
+            self._batches = self._batches.map(_read_offset, outputs).persist()
+        return ClusterSums(self._batches, self._statistics, outputs, self._has_offset, threads)
 
     def explain_not_finite(self) -> None:
         """Raises if X holds NaN or infinity, and says where."""
@@ -65,6 +67,11 @@ def _relabel(batch: Batch, classes: np.ndarray, class_weight: dict[Any, float] |
     if values.ndim == 1:
         values = classes.searchsorted(batch.y.classes).astype(np.int32)[values]
     return replace(batch, y=weigh_classes(batch.y._replace(classes=classes, values=values), class_weight))
+
+
+def _read_offset(batch: Batch, outputs: int) -> Batch:
+    with batch.named_in_errors():
+        return replace(batch, offset=read_offset(batch.offset, batch.X.shape[0], outputs, batch.y.multilabel))
 
 
 def _find_fault(batch: Batch, reader: Any) -> str | None:

@@ -1,6 +1,6 @@
 """What a fit must know of all the rows before it starts. The partitions' statistics merge into one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class RowStatistics:
     def of(cls, batch: Batch) -> RowStatistics:
         """`batch.y` holds `Targets`, numbered among the batch's own classes."""
         targets: Targets = batch.y
-        local = LocalSums(examples_of(batch, len(targets.classes)), 1)
+        local = LocalSums(examples_of(replace(batch, offset=None), len(targets.classes)), 1)  # it is not read yet
         return cls(
             targets.classes,
             True,
@@ -67,4 +67,4 @@ class RowStatistics:
 
 
 def examples_of(batch: Batch, outputs: int) -> Dataset:
-    return weighty(Dataset(batch.X, batch.y.values, outputs, batch.y.weights))
+    return weighty(Dataset(batch.X, batch.y.values, outputs, batch.y.weights, None, batch.offset))

@@ -20,10 +20,10 @@ _LATENCY = 2e8
 class ClusterSums:
     """`Sums` over batches whose `y` holds `Targets` with the final classes and weights."""
 
-    has_offsets = False
-
-    def __init__(self, batches: Partitions, statistics: RowStatistics, outputs: int, threads: int) -> None:
-        self._batches, self._sampling = batches, (1, False)
+    def __init__(
+        self, batches: Partitions, statistics: RowStatistics, outputs: int, has_offsets: bool, threads: int
+    ) -> None:
+        self._batches, self._sampling, self.has_offsets = batches, (1, False), has_offsets
         self.count, self.features, self.outputs = statistics.count, len(statistics.moments.mean), outputs
         self.row_entries = statistics.entries / statistics.count
         self.sparse, self.single = statistics.sparse, statistics.single

@@ -31,7 +31,8 @@ def test_help_has_examples_and_loads_no_scientific_library(shell):
 
 
 def test_every_setting_that_a_single_fit_can_use_is_a_flag():
-    settings = set(inspect.signature(neurons.LogisticRegression).parameters) - {"penalty_factor", "warm_start"}
+    by_feature = {"penalty_factor", "standardize", "lower_bounds", "upper_bounds", "feature_groups"}
+    settings = set(inspect.signature(neurons.LogisticRegression).parameters) - {*by_feature, "warm_start"}
     assert settings <= {option.name for option in cli.commands["train"].params}
 
 
