@@ -241,5 +241,5 @@ def stopping(estimator: Any) -> Stopping:
 
 
 def draw_seed(random_state: Any) -> int:
-    drawn = random_state if _whole(random_state) else check_random_state(random_state).randint(1 << 62)
+    drawn = random_state if _whole(random_state) else check_random_state(random_state).randint(1 << 62, dtype=np.int64)
     return int(drawn) * 0x9E3779B97F4A7C15 % (1 << 64)  # far apart, since each epoch adds 1

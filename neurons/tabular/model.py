@@ -330,7 +330,7 @@ class Model:
         Returns
         -------
         Weights
-            With `intercept`, `features` and `curves`.
+            With `intercept` and `features`.
 
         Examples
         --------

@@ -1,6 +1,5 @@
 """Standard input and named pipes, which can be read only once."""
 
-import io
 import mmap
 import select
 import sys
@@ -16,6 +15,10 @@ from ...errors import InputError
 from .batch import BATCH_BYTES
 from .origin import MAX_LINE_BYTES, Origin
 from .paths import STDIN
+
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
 
 _FIRST_PAUSE = 0.05  # seconds of silence that end the first piece, from which the layout is judged
 _PAUSE = 0.001
@@ -77,6 +80,11 @@ class Pipe:
 
     def _is_ready(self, seconds: float) -> bool:
         try:
+            if sys.platform == "win32":  # where `select` takes only sockets
+                handle, deadline = msvcrt.get_osfhandle(self._stream.fileno()), time.monotonic() + seconds
+                while not (ready := _winapi.PeekNamedPipe(handle)[0]) and time.monotonic() < deadline:
+                    time.sleep(_PAUSE / 10)
+                return bool(ready)
             return bool(select.select([self._stream], [], [], seconds)[0])
-        except io.UnsupportedOperation:  # a stream in memory
+        except OSError:  # a stream in memory; on Windows also a file, or a pipe that has ended
             return True
