@@ -1,6 +1,7 @@
 """The checks at the core's boundary, the checked mode itself, half precision, and BLAS's threads."""
 
 import ctypes
+import sys
 import threading
 import tracemalloc
 
@@ -128,6 +129,26 @@ def test_blas_is_serial_in_every_thread_that_fits_until_the_last_leaves():
             other.join()
             seen.append(blas_limits())
         assert [*seen, blas_limits()] == [{1}, {1}, {2}]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_a_fit_starts_no_blas_threads_and_gives_the_same_bits_for_any_limit(python, output):
+    """MKL and OpenMP start their threads when they first want them. `.ci/try-on` has both."""
+    program = """
+        import hashlib, os
+        import numpy as np
+        from neurons import LogisticRegression
+        model, bits = LogisticRegression(n_jobs=3), hashlib.sha256()
+        before = len(os.listdir("/proc/self/task"))
+        for shape in (4000, 300), (300, 4000):
+            X = np.random.default_rng(0).normal(size=shape)
+            for y in X[:, 0] > X[:, 1], X[:, :4].argmax(axis=1):
+                bits.update(model.fit(X, y).coef_.tobytes())
+        print(len(os.listdir("/proc/self/task")) - before, bits.hexdigest())
+    """
+    limits = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    one, two = (output(python(program, **dict.fromkeys(limits, limit))) for limit in (1, 2))
+    assert one == two and one.startswith("2 ")
 
 
 def test_the_pools_threads_set_their_own_blas_limit(python, output):
