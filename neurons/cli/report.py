@@ -10,13 +10,16 @@ import numpy as np
 from rich.cells import cell_len
 
 from ..errors import counted, listed, printable
+from ..tabular.encoding.curves import Curve
 from ..tabular.encoding.parts import Categories
 from ..tabular.evaluation import Evaluation
 from ..tabular.model import Model
 from ..tabular.training import Training
+from ..tabular.weights import CurveWeights
 
 SHOWN_WEIGHTS = 12
 SHOWN_CLASSES = 30
+SHOWN_KNOTS = 9
 CLASSES_ACROSS = 12
 
 
@@ -35,6 +38,7 @@ def model_facts(model: Model, top: int = SHOWN_WEIGHTS, original_units: bool = F
         "cutoff": model.cutoff,
         "intercept": weights.intercept.tolist(),
         "weights": _plain(weights.features),
+        "curves": {name: _plain(curve._asdict()) for name, curve in weights.curves.items()},
     }
 
 
@@ -201,15 +205,30 @@ def _show_classes(evaluation: Evaluation, subject: str) -> None:
 
 def _show_weights(model: Model, count: int, original_units: bool = False) -> None:
     found, outputs = model.weights(count, original_units=original_units), model.outputs
-    strongest = list(found.features.items())
+    curved = {part.column for part in model.encoding.parts if isinstance(part, Curve)}
+    strongest = [(name + " (beside its curve)" * (name in curved), of) for name, of in found.features.items()]
     units = " (in original units)" if original_units else " (numbers standardised)" * model.encoding.is_standardised
-    title = ("Weights" if count >= model.encoding.width else "Strongest weights") + units
+    title = ("Weights" if count > len(strongest) or count >= model.encoding.width else "Strongest weights") + units
     if len(outputs) <= CLASSES_ACROSS:
         rows = [*strongest, ("(intercept)", found.intercept)]
         _table([title, *outputs], [[name, *(f"{weight:+#.4g}" for weight in weights)] for name, weights in rows])
     else:
         peaks = [(name, weights, np.abs(weights).argmax()) for name, weights in strongest]
         _table([title, "class", "weight"], [[name, outputs[at], f"{weights[at]:+#.4g}"] for name, weights, at in peaks])
+    if original_units:
+        _show_curves(model, found.curves)
+
+
+def _show_curves(model: Model, curves: dict[str, CurveWeights]) -> None:
+    roles = {column.name: column.role for column in model.encoding.schema}
+    for name, (knots, _, effects) in curves.items():
+        at = np.unique(np.linspace(0, len(knots) - 1, SHOWN_KNOTS).round().astype(int))
+        values = [f"{knot:,.6g}" for knot in knots[at]]
+        if roles[name] == "date":
+            values = np.floor(knots[at]).astype(int).astype("M8[D]").astype(str).tolist()
+        strongest = np.sort(np.argsort(-np.ptp(effects, axis=1))[:CLASSES_ACROSS])
+        rows = [[model.outputs[k], *(f"{effect:+.3f}" for effect in effects[k, at])] for k in strongest]
+        _table([f"Whole effect of {name} at", *values], rows)
 
 
 def _settings(estimator: Any) -> dict[str, Any]:

@@ -330,7 +330,7 @@ class Model:
         Returns
         -------
         Weights
-            With `intercept` and `features`.
+            With `intercept`, `features` and `curves`.
 
         Examples
         --------

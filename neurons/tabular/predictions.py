@@ -13,6 +13,7 @@ from .reading.cells import matches, strings
 from .values.words import as_text, not_text
 
 LABEL_SEPARATOR = "|"
+MAX_EXPLAINED = 1000  # each takes two columns; `other` holds the rest
 
 
 def write_predictions(
@@ -60,7 +61,7 @@ def write_predictions(
     """
     keys = [] if key is None else [source.column(key)]
     top = top if top is None else min(check_count(top), len(model.classes))
-    explain = explain if explain is None else min(check_count(explain), model.encoding.width)
+    explain = explain if explain is None else min(check_count(explain), model.encoding.width, MAX_EXPLAINED)
     header = _header(model, top, explain)
     header = [*(f"input_{name}" if name in header else name for name in keys), *header]
     on_terminal, rows = output.isatty(), 0

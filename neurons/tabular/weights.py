@@ -1,22 +1,34 @@
 """A model's weights as people read them: by name, and in the columns' own units."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from .encoding import Encoding
+from .encoding.curves import Curve
 from .encoding.parts import Indexed, Numbers
+
+
+class CurveWeights(NamedTuple):
+    """A curve adds `np.interp(value, knots, heights[output])` to a score, and nothing for a missing value."""
+
+    knots: np.ndarray  # in the column's units
+    heights: np.ndarray  # outputs × knots
+    effects: np.ndarray  # the same with the column's linear weight, and counted from the middle knot
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Each array has an entry for each of the model's `outputs`.
+    """A score is the intercept, plus each feature times its weight, plus the curves. Each of `outputs` has its own.
 
     Attributes
     ----------
     intercept : ndarray
     features : dict of ndarray
         The strongest first, as judged on the model's own scale, so that a column's unit has no say in the order.
+    curves : dict of CurveWeights
+        By column, the strongest first, with `knots`, `heights` and `effects`.
 
     Examples
     --------
@@ -28,6 +40,7 @@ class Weights:
 
     intercept: np.ndarray
     features: dict[str, np.ndarray]
+    curves: dict[str, CurveWeights]
 
 
 def named_weights(
@@ -35,13 +48,24 @@ def named_weights(
 ) -> Weights:
     strengths = np.maximum(coef.max(axis=0), -coef.min(axis=0))
     scales, intercept = np.ones(encoding.width), intercept.astype(np.float64)
-    for part, span in encoding.spans() if original_units else ():
-        if isinstance(part, Numbers) and part.standardise:
+    slopes, curves = {}, {}
+    for part, span in encoding.spans():
+        if isinstance(part, Numbers):
             numbers = slice(span.start, span.start + len(part.columns))
-            scales[numbers] = part.scale
-            intercept -= coef[:, numbers] @ (part.mean / part.scale)
-        elif isinstance(part, Indexed) and part.rescale:
+            slopes = dict(zip(part.columns, (coef[:, numbers] / part.scale).T, strict=True))
+            if part.standardise and original_units:
+                scales[numbers] = part.scale
+                intercept -= coef[:, numbers] @ (part.mean / part.scale)
+        elif isinstance(part, Indexed) and part.rescale and original_units:
             scales[span] = part.scale
+        elif isinstance(part, Curve):
+            heights = part.heights(coef[:, span])
+            effects = heights + np.outer(slopes[part.column], part.knots - part.knots[0])
+            curves[part.column] = CurveWeights(part.knots, heights, effects - effects[:, [len(part.knots) // 2]])
+            strengths[span] = -1  # its features mean little one by one
     names = encoding.feature_names()
-    strongest = np.argsort(-strengths, kind="stable")[:count]
-    return Weights(intercept, {names[at]: coef[:, at] / scales[at] for at in strongest})
+    strongest = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths >= 0)][:count]
+    curved = sorted(curves, key=lambda name: -np.abs(curves[name].effects).mean())[:count]
+    return Weights(
+        intercept, {names[at]: coef[:, at] / scales[at] for at in strongest}, {name: curves[name] for name in curved}
+    )

@@ -52,7 +52,7 @@ class Numbers:
 
     def __post_init__(self) -> None:
         self.entries = 0
-        self._count, self._sum, self._squares = np.zeros((3, len(self.columns)))
+        self._count, self._weight, self._sum, self._squares = np.zeros((4, len(self.columns)))
         self._origin = np.full(len(self.columns), np.nan)
         self._pending = np.zeros((0, len(self.columns)))
 
@@ -66,13 +66,16 @@ class Numbers:
     def learn(self, batch: Batch) -> None:
         """Rows are added up in blocks of a fixed size, so that the sums don't depend on where a reader cuts them."""
         values, size = self._values(batch), max(64, _BLOCK_CELLS // len(self.columns))
+        if batch.weights is not None:  # they ride along, as a last column
+            values = np.column_stack([values, batch.weights])
         start = size - len(self._pending)
-        self._pending = np.concatenate([self._pending, values[:start]])
+        self._pending = np.concatenate([self._pending.reshape(-1, values.shape[1]), values[:start]])
         while len(self._pending) == size:
             self._add(self._pending)
             self._pending, start = values[start : start + size], start + size
 
     def _add(self, block: np.ndarray) -> None:
+        block, weights = np.hsplit(block, [len(self.columns)])
         values = np.array(block, order="F" if len(block) > block.shape[1] else "C")
         absent = np.isnan(values)
         # Sums are taken about each column's first value, so that a large offset costs no precision.
@@ -81,9 +84,11 @@ class Numbers:
         with np.errstate(over="ignore", invalid="ignore"):
             values -= self._origin
             values[absent] = 0
-            self._sum += values.sum(axis=0)
-            self._squares += np.einsum("ij,ij->j", values, values)
-        self._count += len(values) - np.count_nonzero(absent, axis=0)
+            weighted = values * weights if weights.size else values
+            self._sum += weighted.sum(axis=0)
+            self._squares += np.einsum("ij,ij->j", weighted, values)
+        self._count += (count := len(values) - np.count_nonzero(absent, axis=0))
+        self._weight += (weights * ~absent).sum(axis=0) if weights.size else count
         self.entries += values.size
 
     def finish(self) -> None:
@@ -94,7 +99,7 @@ class Numbers:
             raise InputError(
                 f"Column {quoted(self.columns[np.isfinite(self._squares).argmin()])} has numbers too large to square."
             )
-        count = np.maximum(self._count, 1)
+        count = np.where(self._weight > 0, self._weight, 1)
         deviation = np.sqrt(np.maximum(self._squares / count - (self._sum / count) ** 2, 0))
         self.mean = np.nan_to_num(self._origin) + self._sum / count
         self.scale = np.where(self.standardise & (deviation > 0), deviation, 1.0)

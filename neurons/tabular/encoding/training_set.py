@@ -41,6 +41,8 @@ def rows_of(data: TrainingSet, held: np.ndarray | None, are_held: bool = False) 
     for batch in data.batches:
         start, end = end, end + len(batch)
         mask = np.ones(len(batch), bool) if held is None else held[start:end] == are_held
+        if (weights := data.sampling.weights) is not None:
+            batch = replace(batch, weights=weights[start:end])
         if mask.any():
             yield batch.take(mask), data.y[start:end][mask]
 

@@ -112,6 +112,7 @@ class Batch:
     rows: np.ndarray  # positions among the reader's rows
     columns: dict[str, Any]
     matrix: Any = None
+    weights: np.ndarray | None = None  # of training rows
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -122,7 +123,8 @@ class Batch:
         rows = np.flatnonzero(mask)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix[rows]
-        return replace(self, rows=self.rows[rows], columns=columns, matrix=matrix)
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, rows=self.rows[rows], columns=columns, matrix=matrix, weights=weights)
 
     def place(self, row: int) -> str:
         return self.reader.place(int(self.rows[row]))

@@ -65,7 +65,7 @@ def test_a_column_contributes_the_change_that_it_makes(shell, loans):
     without, whole = model.explain([row, row | {"income": 7e4}])
     of_income = sum(amount for term, amount in whole.contributions.items() if "income" in term)
     assert of_income == pytest.approx(whole.score - without.score)
-    assert {"income", "age", "town"} <= set(whole.contributions)
+    assert {"income", "age", "town"} < set(whole.contributions)
 
 
 def test_of_many_classes_the_likeliest_is_explained(shell):
@@ -94,6 +94,21 @@ def test_inspected_weights_score_raw_rows(shell, loans):
     score = facts["intercept"][0] + sum(facts["weights"][name][0] * loans[name] for name in ("income", "age"))
     score += loans.town.map(lambda town: facts["weights"][f"town = {town}"][0])
     assert_allclose(score, logit(predictions(shell, "loans.csv").p_yes), atol=1e-8)
+
+
+def test_inspected_curves_score_raw_rows(shell, loans):
+    shell.output("train", "loans.csv", "-o", "model", "--drop", "town,income")
+    facts, score = shell.json("inspect", "model"), logit(predictions(shell, "loans.csv").p_yes)
+    curve, (slope,) = facts["curves"]["age"], facts["weights"].pop("age")
+    assert not facts["weights"]
+    assert_allclose(
+        facts["intercept"][0] + slope * loans.age + np.interp(loans.age, curve["knots"], *curve["heights"]),
+        score,
+        atol=1e-8,
+    )
+    inside = loans.age.between(curve["knots"][0], curve["knots"][-1])
+    assert np.ptp((score - np.interp(loans.age, curve["knots"], *curve["effects"]))[inside]) < 1e-8
+    assert "Whole effect of age" in shell.output("inspect", "model")
 
 
 def test_inspect_undoes_the_scaling_of_svmlight(shell):

@@ -27,14 +27,15 @@ def figures(evaluation):
 @pytest.mark.parametrize("kind", ["two", "three", "multilabel"])
 def test_a_weight_counts_as_repeats(kind):
     table = customers(400).assign(n=np.arange(400) % 4)
+    table.loc[::9, "x"] = np.nan
     if kind == "three":
         table.loc[::7, "y"] = "maybe"
     elif kind == "multilabel":
         table["y"] = [[label, "big"] if at % 3 else [label] for at, label in enumerate(table.y)]
     repeated = table.loc[table.index.repeat(table.n)].drop(columns="n")
     estimator = neurons.LogisticRegression(C=1, tol=1e-12)
-    ours = neurons.train(table, estimator, Choices(weight="n"), test_size=0, scale=False)
-    theirs = neurons.train(repeated, estimator, test_size=0, scale=False)
+    ours = neurons.train(table, estimator, Choices(weight="n"), test_size=0, linear=True)
+    theirs = neurons.train(repeated, estimator, test_size=0, linear=True)
     assert (ours.model.columns, ours.rows) == (["x", "plan"], 300)
     assert_allclose(ours.model.predict_proba(repeated), theirs.model.predict_proba(repeated), atol=1e-5)
     assert_allclose(figures(ours.train), figures(theirs.train), atol=1e-5)
@@ -42,10 +43,29 @@ def test_a_weight_counts_as_repeats(kind):
     assert_allclose(figures(weighted), figures(plain))
     assert_allclose(weighted.calibration, plain.calibration)
     assert weighted.per_class() == plain.per_class()
-    classifier = neurons.TableClassifier(estimator, scale=False)
+    classifier = neurons.TableClassifier(estimator, linear=True)
     if kind != "multilabel":
         classifier.fit(table[["x", "plan"]], table.y, table.n)
         assert_allclose(classifier.predict_proba(table), ours.model.predict_proba(table), atol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e5])
+def test_the_search_makes_up_for_the_weights_scale(scale):
+    table = customers().assign(n=np.arange(1500) % 4 + 1)
+    plain, scaled = (
+        neurons.train(rows, choices=Choices(weight="n")) for rows in (table, table.assign(n=table.n * scale))
+    )
+    assert_allclose(scaled.model.predict_proba(table), plain.model.predict_proba(table), atol=0.01)
+
+
+def test_the_default_search_keeps_groups_whole():
+    customer = np.arange(1200) // 6
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"customer": customer, "x": random.normal(size=200)[customer], "z": random.normal(size=200)[customer]}
+    )
+    table["y"] = random.integers(2, size=200)[customer]
+    assert neurons.train(table, choices=Choices(split_by="customer")).test.log_loss < 0.72
 
 
 def test_a_test_file_is_weighted_if_it_has_the_column():

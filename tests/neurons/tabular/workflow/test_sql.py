@@ -70,6 +70,7 @@ def orders(rows=400, seed=0, classes=2):
 def test_every_kind_of_column(dialect, classes, scale):
     model, later = neurons.train(orders(1500, classes=classes), scale=scale, test_size=0).model, orders(seed=1)
     assert len(model.columns) == 11
+    assert not scale or {"Curve", "Pair"} <= {type(part).__name__ for part in model.encoding.parts}
     later.loc[:5, "town"] = ["Paris", " Oslo ", "", None, "?", "Oslo'"]
     later.loc[:1, "price"] = [1e9, -1e9]
     later["items"] = later["items"].mask(later.index % 9 == 0)
