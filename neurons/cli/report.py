@@ -121,7 +121,11 @@ def show_model(model: Model, top: int) -> None:
     _say(type(model.estimator).__name__)
     _say(
         "Settings: "
-        + ", ".join(f"{name}={value}" for name, value in _settings(model.estimator).items() if value is not None)
+        + ", ".join(
+            f"{name}={value}"
+            for name, value in _settings(model.estimator).items()
+            if isinstance(value, str | int | float | dict)
+        )
     )
     _show_columns(model)
     if model.threshold is not None:

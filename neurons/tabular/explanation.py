@@ -15,7 +15,7 @@ from .reading.cells import strings
 
 @dataclass(frozen=True)
 class Explanation:
-    """One row's score, which is `intercept` + the `contributions` + `other`.
+    """One row's score, which is `baseline` + the `contributions` + `other`.
 
     Attributes
     ----------
@@ -23,7 +23,8 @@ class Explanation:
         The class whose score it is: the second of two, and otherwise the likeliest.
     score : float
         For logistic regression of two classes, the log odds.
-    intercept : float
+    baseline : float
+        The score of an average training row with no words. Contributions are counted from there.
     contributions : dict
         By column, pair of columns or word, the largest in size first.
     other : float
@@ -33,13 +34,13 @@ class Explanation:
     --------
     >>> import neurons
     >>> first = neurons.train("data/iris.csv").model.explain("data/iris.csv", 2)[0]
-    >>> first.score_for, round(first.intercept + sum(first.contributions.values()) + first.other - first.score, 9) == 0
+    >>> first.score_for, round(first.baseline + sum(first.contributions.values()) + first.other - first.score, 9) == 0
     ('setosa', True)
     """
 
     score_for: str
     score: float
-    intercept: float
+    baseline: float
     contributions: dict[str, float]
     other: float
 
@@ -49,7 +50,7 @@ class Contributions(NamedTuple):
 
     outputs: np.ndarray  # by row, as are the next four
     scores: np.ndarray
-    intercepts: np.ndarray
+    baselines: np.ndarray
     others: np.ndarray
     starts: np.ndarray  # and the last row's end
     terms: pa.Array
@@ -59,8 +60,8 @@ class Contributions(NamedTuple):
         terms, amounts, starts = self.terms.to_pylist(), self.amounts.tolist(), self.starts.tolist()
         rows = zip(*(column.tolist() for column in self[:4]), starts[:-1], starts[1:], strict=True)
         return [
-            Explanation(labels[output], score, intercept, dict(zip(terms[a:b], amounts[a:b], strict=True)), other)
-            for output, score, intercept, other, a, b in rows
+            Explanation(labels[output], score, baseline, dict(zip(terms[a:b], amounts[a:b], strict=True)), other)
+            for output, score, baseline, other, a, b in rows
         ]
 
     def of_rank(self, rank: int) -> tuple[pa.Array, pa.Array]:
@@ -71,14 +72,18 @@ class Contributions(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, encoding: Encoding, coef: np.ndarray, intercept: np.ndarray) -> None:
-        self._encoding, self._coef, self._intercept = encoding, coef, intercept
+    def __init__(self, encoding: Encoding, coef: np.ndarray, intercept: np.ndarray, origin: np.ndarray) -> None:
+        self._encoding, self._coef = encoding, coef
         names, self._term_of = encoding.terms()
-        for part, features in encoding.spans():
+        for part, span in encoding.spans():
             if isinstance(part, Text):
-                self._term_of[features] = len(names) + np.arange(part.width)
+                self._term_of[span] = len(names) + np.arange(part.width)
                 names += part.names()
         self._names = strings(names)
+        features = np.flatnonzero(origin)
+        averaging = sparse.csr_array((origin[features], (features, self._term_of[features])), (len(origin), len(names)))
+        self._averages = sparse.csr_array(coef @ averaging)  # outputs × terms
+        self._baselines = intercept + self._averages.sum(axis=1)
 
     def __call__(self, batch: Batch, X: Any, scores: np.ndarray, count: int | None) -> Contributions:
         """The `count` largest of each row, or all. X is the batch encoded, and `scores` its decision function."""
@@ -88,7 +93,7 @@ class Explainer:
         amounts = entries.data * self._coef[outputs[entries.row], entries.col]
         shape = len(batch), len(self._names)
         by_term = sparse.csr_array((amounts, (entries.row, self._term_of[entries.col])), shape)  # adds up repeats
-        by_term.eliminate_zeros()
+        by_term = by_term - self._averages[outputs]
         sizes = np.diff(by_term.indptr)
         rows = np.arange(len(batch)).repeat(sizes)
         order = np.lexsort((-np.abs(by_term.data), rows))
@@ -96,7 +101,7 @@ class Explainer:
         is_shown = np.arange(len(rows)) - by_term.indptr[rows] < most
         others = np.bincount(rows[~is_shown], by_term.data[order[~is_shown]], len(batch)).astype(float)
         return Contributions(
-            outputs, scores[np.arange(len(batch)), outputs], self._intercept[outputs], others,
+            outputs, scores[np.arange(len(batch)), outputs], self._baselines[outputs], others,
             np.append(0, np.minimum(sizes, most).cumsum()),
             self._names.take(by_term.indices[order[is_shown]]), by_term.data[order[is_shown]],
         )  # fmt: skip

@@ -24,10 +24,11 @@ from .reading.batch import LABEL
 from .reading.cells import strings
 from .sampling import Sampling
 from .search import Tuning, search
-from .spool import LARGE_ENTRIES, ArraySpool, MatrixSpool
+from .spool import LARGE_ENTRIES, ArraySpool, MatrixSpool, row_run
 from .values.words import to_words
 
 FOLDS = 5  # scikit-learn's default
+_RUN_ROWS = 1 << 14
 
 
 @dataclass
@@ -154,7 +155,19 @@ class Fitter:
         seconds = time.perf_counter() - began
         estimator.set_params(**settings)
         estimator.classes_, estimator.coef_ = np.array(model.classes), estimator.coef_.astype(np.float64)
+        model.feature_means = _means(X, sampling.weights, model.encoding.column_features())
         return seconds
+
+
+def _means(X: Any, weights: np.ndarray | None, features: np.ndarray) -> np.ndarray:
+    """By runs of rows, which keeps sums of float32 accurate."""
+    sums, rows = np.zeros(len(features)), X.shape[0]
+    total = rows if weights is None else weights.sum()
+    for start in range(0, rows if len(features) else 0, _RUN_ROWS):
+        run = row_run(X, start, start + _RUN_ROWS)
+        shares = np.ones(run.shape[0]) if weights is None else weights[start : start + _RUN_ROWS]
+        sums += ((shares / total).astype(X.dtype) @ run)[features]
+    return sums
 
 
 def _by_position(weights: dict[Any, float], classes: Classes) -> dict[int, float]:

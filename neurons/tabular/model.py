@@ -1,7 +1,7 @@
 """A model of raw data: an estimator with the encoding and the classes that it was trained with."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -70,6 +70,7 @@ class Model:
     decimal_comma: bool = False  # whether it had one
     file_format: str | None = None
     cutoff: float | None = None
+    feature_means: np.ndarray = field(default_factory=lambda: np.zeros(0))  # of `Encoding.column_features` in training
 
     @classmethod
     def around(cls, estimator: Any) -> Model:
@@ -90,7 +91,7 @@ class Model:
         return f"<Model of {self.target!r} ({listed(self.classes, 5)}) from {listed(self.columns, 5)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def has_probabilities(self) -> bool:
@@ -208,7 +209,7 @@ class Model:
         Returns
         -------
         list of Explanation
-            One for each row, with `score_for`, `score`, `intercept`, `contributions` and `other`.
+            One for each row, with `score_for`, `score`, `baseline`, `contributions` and `other`.
 
         Examples
         --------
@@ -338,7 +339,7 @@ class Model:
         >>> neurons.train("data/iris.csv").model.weights(2).intercept.shape
         (3,)
         """
-        return named_weights(self.encoding, self.estimator.coef_, self.estimator.intercept_, count, original_units)
+        return named_weights(*self._linear_form(), count, original_units)
 
     def batches(self, source: Source, extra: Sequence[str] = (), *, every_row: bool = True) -> Iterator[Batch]:
         """Batches that are short enough for their scores to fit in memory."""
@@ -399,7 +400,14 @@ class Model:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self.encoding, self.estimator.coef_, self.estimator.intercept_)
+        return Explainer(*self._linear_form())
+
+    def _linear_form(self) -> tuple[Encoding, np.ndarray, np.ndarray, np.ndarray]:
+        """The encoding, the weights, the intercepts, and the row of X that contributions are counted from."""
+        origin = np.zeros(self.encoding.width)
+        if len(self.feature_means):
+            origin[self.encoding.column_features()] = self.feature_means
+        return self.encoding, self.estimator.coef_, self.estimator.intercept_, origin
 
     @cached_property
     def _labels(self) -> np.ndarray:

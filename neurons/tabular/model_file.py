@@ -229,6 +229,7 @@ def _record(kind: Any, values: dict[str, Any]) -> Any:
         _require(len(record.classes) == len(estimator.classes_) and record.encoding.width == estimator.n_features_in_)
         check_threshold(record.threshold, estimator)  # not against the classes: version 1 let idle thresholds pass
         record.with_cutoff(record.cutoff)
+        _require(record.feature_means.shape in ((0,), record.encoding.column_features().shape))
     elif isinstance(record, Encoding):
         _require(record.is_sound())
     return record

@@ -102,12 +102,12 @@ def _header(model: Model, top: int | None, explain: int | None) -> list[str]:
     else:
         header = ["label", *(f"p_{label}" for label in model.classes if model.has_probabilities)]
     if explain:
-        header += ["score_for", "score", "intercept", *numbered(explain, "term", "contribution"), "other"]
+        header += ["score_for", "score", "baseline", *numbered(explain, "term", "contribution"), "other"]
     return header
 
 
 def _explanation(found: Contributions, count: int, outputs: pa.Array, on_terminal: bool) -> list[pa.Array]:
-    columns = [outputs.take(found.outputs), _numbers(found.scores), _numbers(found.intercepts)]
+    columns = [outputs.take(found.outputs), _numbers(found.scores), _numbers(found.baselines)]
     for terms, amounts in map(found.of_rank, range(count)):
         distinct = terms.fill_null("").dictionary_encode()
         columns += [_cells(distinct.dictionary, on_terminal).take(distinct.indices), _numbers(amounts)]

@@ -15,7 +15,7 @@ class CurveWeights(NamedTuple):
 
     knots: np.ndarray  # in the column's units
     heights: np.ndarray  # outputs × knots
-    effects: np.ndarray  # the same with the column's linear weight, and counted from the middle knot
+    effects: np.ndarray  # the same with the column's linear weight, and counted from the average row
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,21 @@ class Weights:
 
 
 def named_weights(
-    encoding: Encoding, coef: np.ndarray, intercept: np.ndarray, count: int | None, original_units: bool
+    encoding: Encoding,
+    coef: np.ndarray,
+    intercept: np.ndarray,
+    origin: np.ndarray,
+    count: int | None,
+    original_units: bool,
 ) -> Weights:
     strengths = np.maximum(coef.max(axis=0), -coef.min(axis=0))
     scales, intercept = np.ones(encoding.width), intercept.astype(np.float64)
-    slopes, curves = {}, {}
+    lines, curves = {}, {}
     for part, span in encoding.spans():
         if isinstance(part, Numbers):
             numbers = slice(span.start, span.start + len(part.columns))
-            slopes = dict(zip(part.columns, (coef[:, numbers] / part.scale).T, strict=True))
+            slopes = (coef[:, numbers] / part.scale).T
+            lines = {name: (slopes[at], part.mean[at]) for at, name in enumerate(part.columns)}
             if part.standardise and original_units:
                 scales[numbers] = part.scale
                 intercept -= coef[:, numbers] @ (part.mean / part.scale)
@@ -60,8 +66,9 @@ def named_weights(
             scales[span] = part.scale
         elif isinstance(part, Curve):
             heights = part.heights(coef[:, span])
-            effects = heights + np.outer(slopes[part.column], part.knots - part.knots[0])
-            curves[part.column] = CurveWeights(part.knots, heights, effects - effects[:, [len(part.knots) // 2]])
+            slope, mean = lines[part.column]
+            effects = heights - coef[:, span] @ origin[span, None] + np.outer(slope, part.knots - mean)
+            curves[part.column] = CurveWeights(part.knots, heights, effects)
             strengths[span] = -1  # its features mean little one by one
     names = encoding.feature_names()
     strongest = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths >= 0)][:count]

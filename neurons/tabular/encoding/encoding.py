@@ -81,6 +81,11 @@ class Encoding:
         ends = np.cumsum([part.width for part in self.parts]).tolist()
         return [(part, slice(end - part.width, end)) for part, end in zip(self.parts, ends, strict=True)]
 
+    def column_features(self) -> np.ndarray:
+        """The positions of the features that belong to columns, as opposed to words and svmlight's indices."""
+        spans = [span for part, span in self.spans() if not isinstance(part, (Indexed, *WORDY_PARTS))]
+        return np.concatenate([np.arange(span.start, span.stop) for span in [slice(0, 0), *spans]])
+
     def terms(self) -> tuple[list[str], np.ndarray]:
         """The terms of the score, which are mostly columns, and each feature's position among them."""
         terms: dict[str, int] = {}

@@ -52,7 +52,7 @@ def test_a_model_without_probabilities_ranks_by_score(shell, loans):
 def test_contributions_sum_to_the_log_odds(shell, loans, count):
     rows = predictions(shell, "loans.csv", "--explain", count)
     amounts = rows.filter(like="contribution_").fillna(0)
-    assert_allclose(rows.intercept + amounts.sum(axis=1) + rows.other, logit(rows.p_yes), atol=1e-8)
+    assert_allclose(rows.baseline + amounts.sum(axis=1) + rows.other, logit(rows.p_yes), atol=1e-8)
     assert_allclose(rows.score, logit(rows.p_yes), atol=1e-8)
     assert (np.diff(amounts.abs(), axis=1) <= 0).all() and set(rows.score_for) == {"yes"}
     assert count < 50 or not rows.other.any()
@@ -63,9 +63,18 @@ def test_contributions_sum_to_the_log_odds(shell, loans, count):
 def test_a_column_contributes_the_change_that_it_makes(shell, loans):
     model, row = neurons.load("model"), {"income": None, "age": 25, "town": "b"}
     without, whole = model.explain([row, row | {"income": 7e4}])
-    of_income = sum(amount for term, amount in whole.contributions.items() if "income" in term)
-    assert of_income == pytest.approx(whole.score - without.score)
+    before, after = (
+        {term: why.contributions[term] for term in why.contributions if "income" in term} for why in (without, whole)
+    )
+    assert sum(after.values()) - sum(before.values()) == pytest.approx(whole.score - without.score)
     assert {"income", "age", "town"} < set(whole.contributions)
+
+
+def test_contributions_are_counted_from_the_average_row(shell, loans):
+    """Or a value that nearly all rows share would head every explanation."""
+    explanations = neurons.load("model").explain(loans)
+    assert_allclose(pd.DataFrame([why.contributions for why in explanations]).mean(), 0, atol=1e-9)
+    assert explanations[0].baseline == pytest.approx(np.mean([why.score for why in explanations]))
 
 
 def test_of_many_classes_the_likeliest_is_explained(shell):
@@ -73,7 +82,7 @@ def test_of_many_classes_the_likeliest_is_explained(shell):
     rows, model = predictions(shell, "iris.csv", "--explain", 2, "--top", 1), neurons.load("model")
     assert (rows.score_for == rows.label).all()
     scores = model.estimator.decision_function(next(model.encode("iris.csv"))).max(axis=1)
-    assert_allclose(rows.intercept + rows.contribution_1 + rows.contribution_2 + rows.other, scores, atol=1e-12)
+    assert_allclose(rows.baseline + rows.contribution_1 + rows.contribution_2 + rows.other, scores, atol=1e-12)
 
 
 def test_a_text_is_explained_by_its_words(shell):
@@ -84,7 +93,7 @@ def test_a_text_is_explained_by_its_words(shell):
     shell.output("train", "reviews.csv", "--text", "review", "-o", "model")
     rows = predictions(shell, "reviews.csv", "--explain", 1)
     assert rows.term_1.tolist() == ["review has awful", "review has lovely"] * 100
-    assert_allclose(rows.intercept + rows.contribution_1 + rows.other, rows.score, atol=1e-5)
+    assert_allclose(rows.baseline + rows.contribution_1 + rows.other, rows.score, atol=1e-5)
     assert neurons.load("model").explain({"review": ""})[0].contributions == {}
 
 
@@ -107,7 +116,7 @@ def test_inspected_curves_score_raw_rows(shell, loans):
         atol=1e-8,
     )
     inside = loans.age.between(curve["knots"][0], curve["knots"][-1])
-    assert np.ptp((score - np.interp(loans.age, curve["knots"], *curve["effects"]))[inside]) < 1e-8
+    assert_allclose((score - np.interp(loans.age, curve["knots"], *curve["effects"]))[inside], score.mean(), atol=1e-8)
     assert "Whole effect of age" in shell.output("inspect", "model")
 
 
