@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import expit
 lazy from sklearn import metrics
 
-from ..errors import InputError, listed, quoted
+from ..errors import InputError, counted, listed, quoted
 from .encoding import Classes
 from .encoding.design import read_weights
 from .encoding.labels import MAX_CLASSES, read_labels
 from .encoding.novelty import Novelty
-from .model import ABSTAIN, SCORES_AT_ONCE, Model
+from .model import ABSTAIN, SCORES_AT_ONCE, Model, require_model
 from .reading import Batch, Data, Paths, ReadOptions, Source
 from .reading.ahead import map_ahead
 from .spool import ArraySpool, row_run
@@ -47,6 +47,11 @@ class Evaluation:
         self.calibration = np.zeros((3, CALIBRATION_BINS))
         self._loss = 0.0
         self._scores: list[ArraySpool] = []  # of each of two classes, and then any weights of each
+
+    def __repr__(self) -> str:
+        figures = {name: getattr(self, name) for name in ("accuracy", "log_loss") if self.rows}
+        shown = "".join(f", {name} {value:.4f}" for name, value in figures.items() if value is not None)
+        return f"<Evaluation of {counted(self.rows, 'row')}{shown}>"
 
     def add(self, X: Any, y: np.ndarray, weights: np.ndarray | None = None) -> Evaluation:
         """Counts encoded rows, whose classes are given as positions."""
@@ -314,6 +319,7 @@ def evaluate(
     >>> round(neurons.evaluate(model, "data/iris.csv").accuracy, 2)
     0.98
     """
+    require_model(model)
     evaluation = new_evaluation(model, weight is not None)
     for batch, y, weights in labelled_batches(model, model.open(data, options, labels), evaluation, weight):
         evaluation.add(model.encoding.transform(batch), y, weights)

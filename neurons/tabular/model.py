@@ -1,5 +1,6 @@
 """A model of raw data: an estimator with the encoding and the classes that it was trained with."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -79,6 +80,8 @@ class Model:
             raise InputError("This model was fitted with an offset, which only its predictions in Python can take.")
         width = estimator.n_features_in_
         names = [str(name) for name in getattr(estimator, "feature_names_in_", ())]
+        estimator = copy.copy(estimator)
+        vars(estimator).pop("feature_names_in_", None)  # or it would warn of the arrays that it gets from now on
         numbers = Numbers(
             names or positional_names(width), False, np.full(width, np.nan), np.ones(width), np.zeros(0, int)
         )
@@ -191,8 +194,7 @@ class Model:
         """
         nothing = np.zeros((0, min(check_count(count), len(self.classes))), np.intp)
         runs = [self.rank(X, count) for X in self.encode(data, options)]
-        positions, values = (_joined([run[at] for run in runs], nothing) for at in range(2))
-        return self._labels[positions], values
+        return self._labels[_joined([run[0] for run in runs], nothing)], _joined([run[1] for run in runs], nothing / 1)
 
     def explain(self, data: Data, count: int | None = None, options: ReadOptions | None = None) -> list[Explanation]:
         """What each column, pair of columns or word adds to each row's score.
@@ -339,6 +341,7 @@ class Model:
         >>> neurons.train("data/iris.csv").model.weights(2).intercept.shape
         (3,)
         """
+        count = count and check_count(count)
         return named_weights(*self._linear_form(), count, original_units)
 
     def batches(self, source: Source, extra: Sequence[str] = (), *, every_row: bool = True) -> Iterator[Batch]:
@@ -427,6 +430,13 @@ def rowwise(answer: Callable[[Any], np.ndarray], X: Any) -> np.ndarray:
 
 def _joined(runs: list[np.ndarray], nothing: np.ndarray) -> np.ndarray:
     return runs[0] if len(runs) == 1 else np.concatenate([nothing, *runs])
+
+
+def require_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        inside = next((f"its {name}" for name in ("model", "model_") if hasattr(model, name)), None)
+        advice = inside or ("Model.around(estimator)" if hasattr(model, "coef_") else "what load returns")
+        raise TypeError(f"A Model is needed, not a {type(model).__name__}. Give {advice}.")
 
 
 def check_count(count: int) -> int:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from ..errors import InputError, counted, listed, quoted
+from ..estimators.settings import STRENGTHS
 from ..inference import Summary
 from .encoding import Choices, Classes, TrainingSet
 from .model import Model
@@ -56,6 +58,14 @@ def check_summary(options: SummaryOptions | None, choices: Choices) -> None:
         raise InputError("--summary cannot give standard errors for the words of a text, so it takes no --text.")
     if options is not None and options.survey and choices.weight is None:
         raise InputError("--survey says what the weights mean, so it needs --weight COLUMN.")
+
+
+def unpenalised(estimator: Any) -> Any:
+    """A copy with no penalty, unless it was given one, which its summary will refuse."""
+    if not hasattr(estimator, "summary"):
+        raise InputError(f"A summary needs LogisticRegression or SoftmaxRegression, not {type(estimator).__name__}.")
+    is_given = any(getattr(estimator, name) is not None for name in STRENGTHS)
+    return estimator if is_given else clone(estimator).set_params(C=np.inf)
 
 
 def complete_rows(data: TrainingSet) -> tuple[TrainingSet, int]:

@@ -1,7 +1,7 @@
 """Training: read, hold out, fit, evaluate, refit."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..errors import InputError, listed, quoted
 from ..estimators import LogisticRegression
+from ..estimators.linear_model import LinearModel
 from .cutoff import Goal, check_cutoff, choose_cutoff, read_cutoff
 from .encoding import Choices, TrainingSet, read_training_set
 from .evaluation import Evaluation, labelled_batches, new_evaluation
@@ -18,7 +19,7 @@ from .model import Model, check_threshold
 from .reading import Data, Paths, ReadOptions, Source
 from .reading.names import match_names
 from .search import Tuning
-from .summary import SummaryOptions, check_summary, complete_rows, summarise
+from .summary import SummaryOptions, check_summary, complete_rows, summarise, unpenalised
 
 _TESTED_ON_ITSELF = "The test file is also a training file, so its score would mean nothing."
 
@@ -40,6 +41,9 @@ class Training:
     summary: Any = None
     incomplete: int = 0  # the rows that a summary left out for their missing values
     tuning: Tuning = field(default_factory=Tuning)
+
+    def __repr__(self) -> str:
+        return f"<Training: model={self.model!r}, train={self.train!r}, test={self.test!r}>"
 
     @property
     def refitted(self) -> bool:
@@ -121,9 +125,11 @@ def train(
     has_test = test is not None and not (isinstance(test, list | tuple) and not test)
     if has_test and test is data:
         raise InputError(_TESTED_ON_ITSELF)
+    _check_kinds(estimator, choices)
     choices, wanted = choices or Choices(), read_cutoff(cutoff)
     asked = summary if isinstance(summary, SummaryOptions) else SummaryOptions() if summary else None
-    estimator = LogisticRegression(C=np.inf if asked else None) if estimator is None else estimator
+    estimator = LogisticRegression() if estimator is None else estimator
+    estimator = unpenalised(estimator) if asked else estimator
     check_threshold(threshold, estimator)
     check_cutoff(wanted, estimator)
     check_summary(asked, choices)
@@ -173,6 +179,19 @@ def train(
         result.fit_seconds += fitter.fit(model, *fitter.encode_all(model.encoding), start=judged)
     result.notes = fitter.notes(result.model) + rows.sampling.describe(held)
     return result
+
+
+def _check_kinds(estimator: Any, choices: Any) -> None:
+    if not isinstance(estimator, LinearModel | None):
+        raise TypeError(
+            f"train's second argument is one of this package's classifiers, such as LogisticRegression(), not a "
+            f"{type(estimator).__name__}. Name the column of labels with choices=Choices(target=...), or give X and y "
+            "to TableClassifier."
+        )
+    if not isinstance(choices, Choices | None):
+        raise TypeError(f"choices must be a neurons.Choices, not a {type(choices).__name__}.")
+    if choices and not isinstance(choices.reference, Mapping):
+        raise TypeError(f"reference must be a dict, such as {{'smoker': 'no'}}, not {choices.reference!r}.")
 
 
 def _check_references(rows: TrainingSet, has_summary: bool) -> None:

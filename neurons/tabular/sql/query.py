@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...errors import InputError, listed, quoted
 from ..encoding.parts import Categories
-from ..model import Model
+from ..model import Model, require_model
 from ..predictions import LABEL_SEPARATOR
 from ..reading.cells import strings
 from ..values.spellings import code
@@ -48,6 +48,7 @@ def to_sql(model: Model, dialect: str = "sqlite", table: str = "data", key: str 
     """
     if dialect not in DIALECTS:
         raise InputError(f"The dialect must be one of {listed(DIALECTS)}, not {quoted(str(dialect))}.")
+    require_model(model)
     _require_exportable(model)
     sql = DIALECTS[dialect](model.missing)
     values = {column.name: f"x{at}" for at, column in enumerate(model.encoding.schema, 1)}
