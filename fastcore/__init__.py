@@ -7,7 +7,7 @@ from .columns import Moments
 from .dataset import Dataset, NotFiniteError, csr_around, rank_table, sum_by_class
 from .exact.path import Path, null_model
 from .exact.problem import Problem, Solution, Stop
-from .exact.solve import solve
+from .exact.solve import Solver, solve
 from .exact.sums import DualSums, Evaluation, Frame, LocalSums, Request, Sums, deviations, thinned
 from .loops.cells import fill_rows, locate, sum_by_cell, sum_by_two_cells
 from .loops.cholesky import assemble_softmax

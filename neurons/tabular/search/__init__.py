@@ -2,6 +2,7 @@
 
 sample        the rows to look at, and their folds
 path          the penalty's strength, by validation
+quick         fits that need no proof
 pilot         quick logistic fits to the sample, whose residuals tell what else it needs
 smoothing     a curve's penalties
 interactions  the pairs

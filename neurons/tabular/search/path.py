@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..sampling import Fold
 
 _MOST_STEPS = 7
+_DOUBT = 0.1  # the log likelihood that a move from a first guess must gain, for each squared unit of log(alpha)
 _ENOUGH_VALIDATION_ROWS = 2000
 _TOLERANCE = 1e-3  # a trial only ranks penalties
 
@@ -40,35 +41,44 @@ def choose_alpha(score: Callable[[float], float], start: float, step: float = 4)
     return start * step ** (best + ((below - above) / (2 * bend) if 0 < bend < math.inf else 0)), tried
 
 
+def walk(trials: Any, start: float) -> tuple[float, dict[float, float]]:
+    """The best alpha, which few validation rows cannot move far, and the mean validation loss of each one tried."""
+    weights = trials.weights
+    row_weight, total = weights @ weights / weights.sum(), sum(weights[rows].sum() for rows in trials.validation_rows)
+
+    def doubt(alpha: float) -> float:
+        return _DOUBT * row_weight * math.log(alpha / start) ** 2
+
+    best, scores = choose_alpha(lambda alpha: trials.loss(alpha=alpha) + doubt(alpha), start)
+    return float(best), {alpha: float((scores[alpha] - doubt(alpha)) / total) for alpha in sorted(scores)}
+
+
+def enough_folds(folds: Sequence[Fold]) -> Sequence[Fold]:
+    sizes = np.cumsum([len(validation) for _, validation in folds])
+    return folds[: np.searchsorted(sizes, _ENOUGH_VALIDATION_ROWS) + 1]
+
+
 class Trials:
     """Fits of one estimator on some folds. Each starts from its fold's last: another's has seen its validation rows."""
 
     def __init__(self, estimator: Any, X: Any, y: np.ndarray, weights: np.ndarray, folds: Sequence[Fold]) -> None:
-        self._X, self._y = X, y
-        self._folds: list[tuple[Any, np.ndarray, Any, np.ndarray, np.ndarray]] = []
-        for training, validation in folds:
-            if sum(len(fold[3]) for fold in self._folds) < _ENOUGH_VALIDATION_ROWS:
-                own = np.zeros(len(y))
-                own[training] = weights[training]
-                trial = clone(estimator).set_params(warm_start=True, tol=max(estimator.tol, _TOLERANCE), verbose=0)
-                self._folds.append((trial, own, X[validation], y[validation], weights[validation]))
-        self.estimators = [fold[0] for fold in self._folds]
-        self.validation_weight = sum(fold[4].sum() for fold in self._folds)
-        self.row_weight = weights @ weights / weights.sum()  # what counts as one row's evidence
+        self._X, self._y, self._folds = X, y, enough_folds(folds)
+        self.weights, self.validation_rows = weights, [validation for _, validation in self._folds]
+        settings = {"warm_start": True, "tol": max(estimator.tol, _TOLERANCE), "verbose": 0}
+        self.estimators = [clone(estimator).set_params(**settings) for _ in self._folds]
 
     def loss(self, **settings: Any) -> float:
         """Summed over the validation rows."""
         total = 0.0
-        for trial, weights, X, y, validation_weights in self._folds:
+        for trial, (training, validation) in zip(self.estimators, self._folds, strict=True):
             vars(trial).update(settings)
-            total += validation_weights @ row_losses(fit_quietly(trial, self._X, self._y, weights), X, y)
+            weights = np.zeros(len(self._y))
+            weights[training] = self.weights[training]
+            # A trial that falls short of the optimum still tells what it must, and is not the user's model.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                trial.fit(self._X, self._y, weights)
+            total += self.weights[validation] @ row_losses(trial, self._X[validation], self._y[validation])
         return total
-
-
-def fit_quietly(estimator: Any, X: Any, y: np.ndarray, weights: np.ndarray) -> Any:
-    """A trial that falls short of the optimum still tells what it must, and is not the user's model."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return estimator.fit(X, y, weights)
 
 
 def row_losses(estimator: Any, X: Any, y: np.ndarray) -> np.ndarray:

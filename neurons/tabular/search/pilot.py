@@ -1,19 +1,19 @@
 """Logistic fits to the sample. Two of them are enough to find the curves and pairs of any estimator."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...estimators import LogisticRegression
+from ...fastcore import Solution
 from ..encoding import Encoding
 from ..encoding.blocks import compact_matrix
 from ..encoding.curves import Curve
 from ..encoding.encoding import NUMERIC_ROLES, WORDY_PARTS
 from ..encoding.pairs import Pair
 from .interactions import candidate_axes, find_pairs
-from .path import Trials, choose_alpha, fit_quietly
+from .path import choose_alpha, walk
+from .quick import QuickFits, QuickTrials
 from .residuals import Residuals
 from .sample import Sample
 from .smoothing import Smoother
@@ -21,8 +21,6 @@ from .smoothing import Smoother
 type Term = tuple[Curve | Pair, np.ndarray]  # with a penalty for each of its features
 
 _FIRST_ALPHA = 2.0
-_DOUBT = 0.1  # the log likelihood that a move from a first guess must gain, for each squared unit of log(alpha)
-_TOLERANCE = 1e-3
 _LEAST_CURVE_SHARE = 1e-4  # of the loss: a term that gains less is not worth its time
 _LEAST_PAIR_SHARE = 1e-3
 
@@ -30,9 +28,9 @@ _LEAST_PAIR_SHARE = 1e-3
 class Pilot:
     """Its penalties go with the sample's weights."""
 
-    def __init__(self, encoding: Encoding, sample: Sample, n_jobs: int | None) -> None:
+    def __init__(self, encoding: Encoding, sample: Sample, threads: int) -> None:
         self.encoding, self.sample, self.alpha = encoding, sample, _FIRST_ALPHA
-        self._estimator = LogisticRegression(tol=_TOLERANCE, warm_start=True, n_jobs=n_jobs)
+        self._rows = sample.y, sample.weights, threads
         self._parts = [part for part in encoding.parts if not isinstance(part, WORDY_PARTS)]
         self._blocks = [part.transform(sample.batch) for part in self._parts]
         self._linear = compact_matrix(self._blocks)
@@ -40,9 +38,9 @@ class Pilot:
 
     def choose_alpha(self) -> dict[float, float]:
         """For the linear features. Returns the mean validation loss of each that it tried."""
-        trials = Trials(self._estimator, self._linear, self.sample.y, self.sample.weights, self.sample.folds)
+        trials = QuickTrials(self._linear, *self._rows, self.sample.folds)
         self.alpha, losses = walk(trials, _FIRST_ALPHA)
-        self._remember(trials.estimators[0], [])
+        self._remember(trials.fits[0].last, [])
         return losses
 
     def find_terms(self) -> list[Term]:
@@ -75,25 +73,24 @@ class Pilot:
 
     def _fit(self, terms: Sequence[Term]) -> tuple[Residuals, float]:
         """With the summed loss."""
-        X, y, weights, estimator = self.features(terms), self.sample.y, self.sample.weights, self._estimator
-        estimator.coef_, estimator.intercept_ = self.start(terms)
-        estimator.alpha, estimator.penalty_factor = self.alpha, self._factors(terms)
-        self._remember(fit_quietly(estimator, X, y, weights), terms)
-        return Residuals.of(estimator.predict_proba(X), y, weights), estimator.loss_ * weights.sum()
+        fits = QuickFits(self.features(terms), *self._rows)
+        fits.last = Solution(*self.start(terms))
+        fits.fit(self.alpha, self._factors(terms))
+        self._remember(fits.last, terms)
+        return Residuals.of(fits.probabilities(), self.sample.y, self.sample.weights), fits.loss()
 
-    def _remember(self, estimator: Any, terms: Sequence[Term]) -> None:
+    def _remember(self, solution: Solution, terms: Sequence[Term]) -> None:
         ends = np.cumsum([self._linear.shape[1], *(part.width for part, _ in terms)])
         names = [None, *(vars(part).get("column") for part, _ in terms)]
-        self._coefs = dict(zip(names, np.split(estimator.coef_, ends[:-1], axis=1), strict=True))
-        self._intercept = estimator.intercept_
+        self._coefs = dict(zip(names, np.split(solution.coef, ends[:-1], axis=1), strict=True))
+        self._intercept = solution.intercept
 
     def _factors(self, terms: Sequence[Term], stiffness: float = 1) -> np.ndarray:
         return np.concatenate([np.ones(self._linear.shape[1]), *(of * (stiffness / self.alpha) for _, of in terms)])
 
     def _validated(self, terms: list[Term]) -> list[Term]:
         """The marginal likelihood takes rows as independent. In groups they are not: a term could learn each group."""
-        sample = self.sample
-        trials = Trials(self._estimator, self.features(terms), sample.y, sample.weights, sample.folds)
+        trials = QuickTrials(self.features(terms), *self._rows, self.sample.folds)
         stiffness, _ = choose_alpha(
             lambda by: trials.loss(alpha=self.alpha, penalty_factor=self._factors(terms, by)), 2
         )
@@ -105,13 +102,3 @@ class Pilot:
         sizes = np.bincount(term_of, np.square(self._coefs[None]).sum(axis=0))
         sizes += [np.square(self._coefs.get(name, 0)).sum() for name in names]
         return [names[at] for at in np.argsort(-sizes, kind="stable")]
-
-
-def walk(trials: Trials, start: float) -> tuple[float, dict[float, float]]:
-    """The best alpha, which few validation rows cannot move far, and the mean validation loss of each one tried."""
-
-    def doubt(alpha: float) -> float:
-        return _DOUBT * trials.row_weight * math.log(alpha / start) ** 2
-
-    best, scores = choose_alpha(lambda alpha: trials.loss(alpha=alpha) + doubt(alpha), start)
-    return best, {alpha: (scores[alpha] - doubt(alpha)) / trials.validation_weight for alpha in sorted(scores)}

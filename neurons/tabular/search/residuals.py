@@ -20,8 +20,7 @@ class Residuals:
     @classmethod
     def of(cls, probabilities: np.ndarray, y: np.ndarray, weights: np.ndarray | None) -> Residuals:
         p, coupling = probabilities, 1.0
-        if y.ndim == 1 and p.shape[1] == 2:
-            p, y = p[:, 1:], y[:, None]
+        y = y.reshape(-1, 1) if p.shape[1] == 1 else y
         curvature = p * (1 - p)
         if y.ndim == 1:  # the share of the squared Hessian that is on its diagonal
             y, squares = y[:, None] == np.arange(p.shape[1]), p * p

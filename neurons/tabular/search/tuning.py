@@ -12,8 +12,8 @@ from ...estimators import LogisticRegression
 from ...estimators.settings import STRENGTHS, alpha, is_exact
 from ..encoding import Encoding, TrainingSet
 from ..encoding.encoding import NUMERIC_ROLES
-from .path import Trials
-from .pilot import Pilot, Term, walk
+from .path import Trials, walk
+from .pilot import Pilot, Term
 from .sample import draw_sample
 
 MAX_CURVED_COLUMNS = 200  # a table with more numbers gets no curves or pairs,
@@ -73,8 +73,8 @@ def search(
     if not (is_open or is_curved) or (sample := draw_sample(data, encoding, held, seed)) is None:
         return Tuning()
 
-    pilot, tuning = Pilot(encoding, sample, settings["n_jobs"]), Tuning(rows=len(sample.y))
-    is_like_pilot = _objective(estimator) == _objective(LogisticRegression())
+    pilot, tuning = Pilot(encoding, sample, estimator._threads()), Tuning(rows=len(sample.y))
+    is_like_pilot = type(estimator) is LogisticRegression and _objective(settings) == _PILOTS_OBJECTIVE
     losses = pilot.choose_alpha() if is_curved or is_like_pilot else {}
     terms = pilot.find_terms() if is_curved else []
     # A penalty that was given shrinks the terms too if it is stronger than the pilot's, but never leaves them rougher.
@@ -94,6 +94,8 @@ def search(
     return tuning
 
 
-def _objective(estimator: Any) -> tuple[type, dict[str, Any]]:
-    settings = estimator.get_params()
-    return type(estimator), {name: repr(settings[name]) for name in settings if name not in _BESIDE_THE_OBJECTIVE}
+def _objective(settings: dict[str, Any]) -> dict[str, str]:
+    return {name: repr(value) for name, value in settings.items() if name not in _BESIDE_THE_OBJECTIVE}
+
+
+_PILOTS_OBJECTIVE = _objective(LogisticRegression().get_params())
