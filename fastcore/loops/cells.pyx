@@ -3,6 +3,7 @@
 The callers vouch for every index: cells are below their `size`, and rows below the number of rows.
 """
 
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t
 
@@ -76,34 +77,72 @@ cdef struct Slot:
     int32_t start
 
 
-def fill_rows(list slots, floating[::1] values, int32_t[::1] indices, int32_t[::1] starts):
-    """Writes CSR arrays that have room for every slot of every row.
+cdef int32_t ZERO = 0
+cdef double ONE = 1
 
-    A slot is (start, indices, values), the last two with an item for each row. It gives the row a value at
-    start + index, unless the value is 0 or the index is negative.
+
+cdef class Slots:
+    """A slot is (start, indices, values). It gives each row its value at start + its index, unless that is negative.
+
+    None stands for indices of 0, or values of 1.
     """
-    memory = np.empty(len(slots) * sizeof(Slot) // 8 + 1, np.int64)
-    cdef int64_t[::1] room = memory
-    cdef Slot* slot = <Slot*>&room[0]
-    cdef const int32_t[:] its_indices
-    cdef const double[:] its_values
-    cdef Py_ssize_t at, row, count = len(slots), rows = starts.shape[0] - 1
+
+    cdef Slot* items
+    cdef Py_ssize_t count
+
+    def __cinit__(self, list slots, Py_ssize_t rows):
+        cdef const int32_t[:] indices
+        cdef const double[:] values
+        self.items = <Slot*>PyMem_Malloc(len(slots) * sizeof(Slot) + 1)
+        if not self.items:
+            raise MemoryError
+        for start, indices, values in slots if rows else ():
+            if (indices is not None and len(indices) != rows) or (values is not None and len(values) != rows):
+                raise ValueError("A slot needs an item for each row.")
+            self.items[self.count] = Slot(
+                <const char*>(&ZERO if indices is None else &indices[0]),
+                <const char*>(&ONE if values is None else &values[0]),
+                0 if indices is None else indices.strides[0],
+                0 if values is None else values.strides[0],
+                start,
+            )
+            self.count += 1
+
+    def __dealloc__(self):
+        PyMem_Free(self.items)
+
+
+cdef inline int32_t index_in(const Slot* slot, Py_ssize_t row) noexcept nogil:
+    return (<const int32_t*>(slot.indices + row * slot.index_step))[0]
+
+
+cdef inline double value_in(const Slot* slot, Py_ssize_t row) noexcept nogil:
+    return (<const double*>(slot.values + row * slot.value_step))[0]
+
+
+def compress_slots(list slots, floating[::1] values, int32_t[::1] indices, int32_t[::1] starts):
+    """Writes CSR arrays, without zeros. They must have room for every slot of every row."""
+    cdef Py_ssize_t at, row, rows = starts.shape[0] - 1
+    cdef Slots held = Slots(slots, rows)
     cdef int32_t index, kept = 0
     cdef floating value
     starts[0] = 0
-    if not rows:
-        return
-    for at in range(count):
-        slot[at].start, its_indices, its_values = slots[at]
-        if its_indices.shape[0] != rows or its_values.shape[0] != rows:
-            raise ValueError("A slot needs an item for each row.")
-        slot[at].indices, slot[at].index_step = <const char*>&its_indices[0], its_indices.strides[0]
-        slot[at].values, slot[at].value_step = <const char*>&its_values[0], its_values.strides[0]
     with nogil:
         for row in range(rows):
-            for at in range(count):  # every entry is written, and then kept or overwritten
-                index = (<const int32_t*>(slot[at].indices + row * slot[at].index_step))[0]
-                value = <floating>(<const double*>(slot[at].values + row * slot[at].value_step))[0]
-                indices[kept], values[kept] = slot[at].start + index, value
+            for at in range(held.count):  # every entry is written, and then kept or overwritten
+                index, value = index_in(held.items + at, row), <floating>value_in(held.items + at, row)
+                indices[kept], values[kept] = held.items[at].start + index, value
                 kept += (index >= 0) & (value != 0)
             starts[row + 1] = kept
+
+
+def scatter_slots(list slots, floating[:, ::1] X):
+    cdef Slots held = Slots(slots, X.shape[0])
+    cdef Py_ssize_t at, row
+    cdef int32_t index
+    with nogil:
+        for row in range(X.shape[0]):
+            for at in range(held.count):
+                index = index_in(held.items + at, row)
+                if index >= 0:
+                    X[row, held.items[at].start + index] = <floating>value_in(held.items + at, row)

@@ -77,7 +77,8 @@ class Sampling:
         """A class that would have no training row gets its earliest, or one of its groups."""
         if y.ndim == 2:
             return held
-        for label in np.setdiff1d(y[held], y[~held]):
+        counts = np.bincount(y)
+        for label in np.flatnonzero((np.bincount(y[held], minlength=len(counts)) == counts) & (counts > 0)):
             rows = np.flatnonzero(y == label)
             if held[rows].all():  # a group spared for another class may have held it too
                 row = rows[0] if self.keys is None else rows[self.keys[rows].argmin()]

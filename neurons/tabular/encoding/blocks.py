@@ -1,14 +1,14 @@
 """Blocks of features, and how they are put side by side into X."""
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from ...fastcore import csr_around, fill_rows
+from ...fastcore import compress_slots, csr_around, scatter_slots
 
 DENSE_CELLS_PER_ENTRY = 4  # with more cells for each non-zero, X is sparse
 FEW_FEATURES = 32
@@ -29,6 +29,7 @@ class Slots(NamedTuple):
     shape: tuple[int, int]
 
 
+type Slot = tuple[int, np.ndarray | None, np.ndarray | None]  # as the compiled loops take it
 type Block = np.ndarray | OneHot | Slots | sparse.csr_array
 
 
@@ -44,19 +45,16 @@ def compact_matrix(blocks: Sequence[Block]) -> np.ndarray | sparse.csr_array:
 
 
 def dense_matrix(blocks: Sequence[Block], dtype: DTypeLike) -> np.ndarray:
-    rows, width = blocks[0].shape[0], sum(block.shape[1] for block in blocks)
-    X, start = np.zeros((rows, width), dtype), 0
-    for block in blocks:
-        row_starts = np.arange(start, start + X.size, width)
+    X = np.zeros((blocks[0].shape[0], sum(block.shape[1] for block in blocks)), dtype)
+    slots: list[Slot] = []
+    for block, start in _with_starts(blocks):
         if isinstance(block, np.ndarray):
             X[:, start : start + block.shape[1]] = block
-        elif isinstance(block, OneHot):
-            X.ravel()[(row_starts + block.positions)[block.positions >= 0]] = 1
-        elif isinstance(block, Slots):
-            X.ravel()[(row_starts + block.indices)[block.indices >= 0]] = block.values[block.indices >= 0]
+        elif isinstance(block, OneHot | Slots):
+            slots += _slots(block, start)
         else:
-            X.ravel()[row_starts.repeat(np.diff(block.indptr)) + block.indices] = block.data
-        start += block.shape[1]
+            X[np.arange(len(X)).repeat(np.diff(block.indptr)), start + block.indices] = block.data
+    scatter_slots(slots, X)
     return X
 
 
@@ -68,19 +66,21 @@ def sparse_matrix(blocks: Sequence[Block], dtype: DTypeLike) -> sparse.csr_array
     return runs[0] if len(runs) == 1 else sparse.hstack(runs, format="csr")
 
 
-def _csr(blocks: Sequence[np.ndarray | OneHot | Slots], dtype: DTypeLike) -> sparse.csr_array:
-    """Every row has the same slots, one for each dense feature and each OneHot. That beats SciPy's stacking."""
-    rows, start = blocks[0].shape[0], 0
-    zeros, ones = np.broadcast_to(np.int32(0), rows), np.broadcast_to(1.0, rows)
-    slots: list[tuple[int, np.ndarray, np.ndarray]] = []
-    for block in blocks:
-        if isinstance(block, OneHot):
-            slots.append((start, block.positions.astype(np.int32, copy=False), ones))
-        elif isinstance(block, Slots):
-            slots += ((start, *slot) for slot in zip(block.indices, block.values, strict=True))
-        else:
-            slots += ((at, zeros, values) for at, values in enumerate(block.T, start))
-        start += block.shape[1]
+def _csr(blocks: Sequence[Any], dtype: DTypeLike) -> sparse.csr_array:
+    """Every row has the same slots, such as one for each dense feature and each OneHot. That beats SciPy's stacking."""
+    rows, slots = blocks[0].shape[0], [slot for placed in _with_starts(blocks) for slot in _slots(*placed)]
     values, indices = np.empty(rows * len(slots), dtype), np.empty(rows * len(slots), np.int32)
-    fill_rows(slots, values, indices, starts := np.empty(rows + 1, np.int32))
-    return csr_around(values[: starts[-1]], indices[: starts[-1]], starts, start)
+    compress_slots(slots, values, indices, starts := np.empty(rows + 1, np.int32))
+    return csr_around(values[: starts[-1]], indices[: starts[-1]], starts, sum(block.shape[1] for block in blocks))
+
+
+def _with_starts(blocks: Sequence[Block]) -> Iterator[tuple[Any, int]]:
+    return zip(blocks, accumulate((block.shape[1] for block in blocks), initial=0), strict=False)
+
+
+def _slots(block: np.ndarray | OneHot | Slots, start: int) -> list[Slot]:
+    if isinstance(block, OneHot):
+        return [(start, block.positions.astype(np.int32, copy=False), None)]
+    if isinstance(block, Slots):
+        return [(start, *slot) for slot in zip(block.indices, block.values, strict=True)]
+    return [(at, None, values) for at, values in enumerate(block.T, start)]

@@ -165,6 +165,8 @@ def _role(profile: Profile, is_kept: bool) -> str:
 def _described(column: Column, profile: Profile, source: Source) -> Column:
     """With the unit of its numbers, or the order of its dates."""
     values, counts = profile.words.result()
+    if column.role == "number" and not len(values):
+        return replace(column, unit="")
     if column.role == "number":
         percentages = counts[flags(has_percent_sign(values))].sum()
         others = counts[~says_no_value(values) & ~matches(values, "0+([.,]0+)?")].sum() - percentages
@@ -227,8 +229,9 @@ def _numeric(profile: Profile) -> tuple[float, bool]:
     filled = ~says_no_value(values)
     plain = matches(pc.replace_substring_regex(values, ORNAMENT, ""), ANY_NUMBER)
     with_unit = matches(values, f"{_BEFORE}{ANY_NUMBER}({_AFTER})?") & ~plain
-    units = pc.unique(pc.replace_substring_regex(values.filter(with_unit), r"^.*[0-9] ?", ""))
+    strays = (filled & ~plain & ~with_unit).sum()
+    units = pc.unique(pc.replace_substring_regex(values.filter(with_unit), r"^.*[0-9] ?", "")) if strays <= 3 else ()
     share = counts[plain].sum() / max(counts[filled].sum(), 1)
     few_strays = share > 0.5 and counts[filled & ~plain].sum() <= 2
-    measured = (plain | with_unit).sum() > 12 and len(units) + (filled & ~plain & ~with_unit).sum() <= 3
+    measured = (plain | with_unit).sum() > 12 and len(units) + strays <= 3
     return share, bool(share >= NEARLY_ALL or few_strays or measured)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\
 # Among words some of these are categories, but among numbers they can only mean "no value".
 NO_NUMBER = frozenset({"", "none", "-", "--", "–", "—", ".", *(word.lower() for word in MISSING)})
 EITHER_MARK = ".,"  # as a decimal mark: the file gives cause to doubt 1.500 as well as 1,500
+FEW_VALUES = 64  # up to here, Python goes through them sooner than Arrow compiles a pattern or hashes a set
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _SPACES = " \u00a0\u202f"
 
@@ -35,8 +36,14 @@ def strings(texts: Iterable[str]) -> pa.Array:
     return pa.array(list(texts), pa.string())
 
 
+@lru_cache(64)
+def constant(*texts: str) -> pa.Array:
+    """`strings`, for those that every column is compared with."""
+    return strings(texts)
+
+
 def flags(array: pa.Array) -> np.ndarray:
-    return array.fill_null(False).to_numpy(zero_copy_only=False)
+    return (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
 
 
 def matches(values: pa.Array, pattern: str) -> np.ndarray:
@@ -44,7 +51,7 @@ def matches(values: pa.Array, pattern: str) -> np.ndarray:
 
 
 def normalized(values: pa.Array, form: str) -> pa.Array:
-    if pc.all(pc.string_is_ascii(values), min_count=0).as_py():
+    if not pc.string_is_ascii(values).false_count:
         return values
     return strings(text and unicodedata.normalize(form, text) for text in values.to_pylist())  # type: ignore[arg-type]
 

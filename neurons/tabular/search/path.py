@@ -14,7 +14,7 @@ from ..sampling import Fold
 
 _MOST_STEPS = 7
 _DOUBT = 0.1  # the log likelihood that a move from a first guess must gain, for each squared unit of log(alpha)
-_ENOUGH_VALIDATION_ROWS = 2000
+_ENOUGH_VALIDATION_ROWS = 1000
 _TOLERANCE = 1e-3  # a trial only ranks penalties
 
 

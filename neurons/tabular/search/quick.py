@@ -1,4 +1,4 @@
-"""Ridge logistic fits that only guide a search. They skip an estimator's checks and its proof, which cost as much again."""
+"""Ridge logistic fits that only guide a search, and so skip an estimator's checks and its proof."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,9 @@ _TOLERANCE = 2e-3
 class QuickFits:
     """Fits to some of X's rows, each from where the last one ended."""
 
-    def __init__(self, X: Any, y: np.ndarray, weights: np.ndarray, threads: int, rows: np.ndarray | None = None) -> None:
+    def __init__(
+        self, X: Any, y: np.ndarray, weights: np.ndarray, threads: int, rows: np.ndarray | None = None
+    ) -> None:
         classes = 2 if y.ndim == 2 else int(y.max()) + 1
         outputs = y.shape[1] if y.ndim == 2 else 1 if classes == 2 else classes
         targets = np.ascontiguousarray(y, np.uint8 if y.ndim == 2 else np.int32)

@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..reading.cells import EITHER_MARK, NO_NUMBER, NUMBER, ORNAMENT, flags, matches, normalized, strings
+from ..reading.cells import EITHER_MARK, FEW_VALUES, NO_NUMBER, NUMBER, ORNAMENT, constant, flags, matches, normalized
 from .words import is_text
 
 TRUTH = {"true": 1, "t": 1, "1": 1, "1.0": 1, "false": 0, "f": 0, "0": 0, "0.0": 0}
 # These stay categories in training, which reads better in a report, but can stand in for the others later.
 ANSWERS = TRUTH | {"yes": 1, "y": 1, "no": 0, "n": 0}
-_FEW_VALUES = 64
 _find_digit = re.compile(r"\d").search
 
 
@@ -23,7 +22,7 @@ def plain_numbers(cells: pa.Array, decimal: str | None, missing: Sequence[str]) 
         if is_text(cells.type):
             if decimal == "," or (decimal == EITHER_MARK and pc.match_substring(cells, ".").true_count):
                 return None
-            absent = strings(["", *missing])
+            absent = constant("", *missing)
             _without(cells[:32], absent).cast(pa.float64())  # a failing cast is slow, so let it fail on a few cells
             cells = _without(cells, absent)
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
@@ -46,13 +45,13 @@ def _without(cells: pa.Array, words: pa.Array) -> pa.Array:
 
 def has_digits(values: pa.Array) -> bool:
     """Whether any of the texts has one. Most columns of words have none, and so need no pattern compiled for them."""
-    if len(values) <= _FEW_VALUES:
+    if len(values) <= FEW_VALUES:
         return any(map(_find_digit, values.to_pylist()))
     return bool(pc.match_substring_regex(values, "[0-9０-９]").true_count)
 
 
 def says_no_value(values: pa.Array) -> np.ndarray:
-    return flags(pc.is_in(pc.utf8_lower(values), strings(NO_NUMBER)))
+    return flags(pc.is_in(pc.utf8_lower(values), constant(*NO_NUMBER)))
 
 
 def has_percent_sign(values: pa.Array) -> pa.Array:
@@ -61,7 +60,7 @@ def has_percent_sign(values: pa.Array) -> pa.Array:
 
 def parse_booleans(values: pa.Array) -> np.ndarray:
     """1 or 0, and infinity for any other text."""
-    found = pc.index_in(pc.utf8_lower(values), strings(ANSWERS)).fill_null(-1).to_numpy()
+    found = pc.index_in(pc.utf8_lower(values), constant(*ANSWERS)).fill_null(-1).to_numpy()
     return np.array([*ANSWERS.values(), np.inf])[found]
 
 

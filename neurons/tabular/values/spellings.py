@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import InputError, listed, quoted
-from ..reading.cells import folded, normalized, strings, tidy
+from ..reading.cells import FEW_VALUES, folded, normalized, strings, tidy
 from .numbers import ANSWERS, TRUTH
 
 NEW = -1
@@ -67,7 +67,8 @@ def merge_spellings(values: pa.Array, counts: np.ndarray, same: Callable[[str], 
 def look_alikes(values: pa.Array) -> tuple[str, str] | None:
     """Two spellings of what may be one value. A single letter's case is taken as meant."""
     seen: dict[str, str] = {}
-    for value in _with_look_alikes(values, np.zeros(len(values)))[0].to_pylist():
+    values = _with_look_alikes(values, np.zeros(len(values)))[0] if len(values) > FEW_VALUES else values
+    for value in values.to_pylist():
         if len(value) > 1 and (first := seen.setdefault(folded(value), value)) != value:
             return first, value
     return None
@@ -99,7 +100,10 @@ class Vocabulary:
         """Each value's position among the levels, or NEW."""
         asked, found = self._last  # a batch is looked up twice: to count what is new, and to encode it
         if asked is not values:
-            found = pc.index_in(values, self._known).fill_null(NEW).to_numpy().copy()
+            if len(values) <= FEW_VALUES:
+                found = np.array([self._places.get(value, NEW) for value in values.to_pylist()], np.int32)
+            else:
+                found = pc.index_in(values, self._known).fill_null(NEW).to_numpy().copy()
             if len(others := np.flatnonzero(found == NEW)):
                 found[others] = list(map(self._nearest, values.take(others).to_pylist()))
             self._last = values, found
@@ -141,6 +145,10 @@ class Vocabulary:
     @cached_property
     def _known(self) -> pa.Array:
         return strings(self.levels)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {level: at for at, level in enumerate(self.levels)}
 
     @cached_property
     def _is_boolean(self) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ...errors import InputError, quoted
 from ..reading import Batch
-from ..reading.cells import normalized, strings
+from ..reading.cells import constant, normalized
 
 _UUID_BYTES = pa.binary(16)
 
@@ -66,8 +66,9 @@ def to_words(cells: pa.Array, missing: Sequence[str]) -> Words:
         is_hashable = is_text(cells.type) or pa.types.is_integer(cells.type) or cells.type == pa.float64()
         cells = (cells if is_hashable else as_text(cells)).dictionary_encode()
     values = normalized(pc.utf8_trim_whitespace(as_text(cells.dictionary)), "NFC")
-    clean = pc.if_else(pc.is_in(values, strings(["", *missing])), None, values).dictionary_encode()
-    codes = cells.indices.cast(pa.int32())
+    is_missing = pc.is_in(values, constant("", *missing))
+    clean = (pc.if_else(is_missing, None, values) if is_missing.true_count else values).dictionary_encode()
+    codes = cells.indices if cells.indices.type == pa.int32() else cells.indices.cast(pa.int32())
     raw = Words(values, (codes.fill_null(-1) if codes.null_count else codes).to_numpy())
     if len(clean.dictionary) == len(values):
         return raw
@@ -76,7 +77,8 @@ def to_words(cells: pa.Array, missing: Sequence[str]) -> Words:
 
 def as_text(cells: pa.Array) -> pa.Array:
     """Whole numbers get all their digits and no decimals, whatever their type."""
-    cells = plain(cells)
+    if (cells := plain(cells)).type == pa.string():
+        return cells
     if cells.type == _UUID_BYTES:
         return pa.array([cell and str(uuid.UUID(bytes=cell)) for cell in cells.to_pylist()], pa.string())
     if not pa.types.is_floating(cells.type):
