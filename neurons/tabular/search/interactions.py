@@ -21,7 +21,7 @@ MAX_LEVELS = 64  # of a category column
 _SCREENED_BINS = 320
 _SCREENING_PENALTIES = (0.25, 2, 16, 64)
 _LEAST_EVIDENCE = 2.0
-_LEAST_GAIN = 3.0  # of the validation rows' log likelihood
+_LEAST_GAIN = 5.0  # of the validation rows' log likelihood
 
 
 class Axis(NamedTuple):
@@ -78,7 +78,8 @@ def find_pairs(
         cells = pair.cells(first.rows, second.rows)
         sums = partial(sum_by_cell, cells, residuals.values, pair.width)
         descent, curvature = halves(sums())
-        evidence = residuals.evidence(descent.reshape(-1, 1), curvature.reshape(-1, 1), PENALTIES).sum(axis=0)
+        freedom = (1 - 1 / first.bins.size) * (1 - 1 / second.bins.size)  # the table's margins are in the fit
+        evidence = residuals.evidence(descent.reshape(-1, 1), curvature.reshape(-1, 1), PENALTIES, freedom).sum(axis=0)
         if evidence.max() < _LEAST_EVIDENCE:
             continue
         penalty = PENALTIES[evidence.argmax()]

@@ -55,7 +55,7 @@ def walk(trials: Any, start: float) -> tuple[float, dict[float, float]]:
 
 def enough_folds(folds: Sequence[Fold]) -> Sequence[Fold]:
     sizes = np.cumsum([len(validation) for _, validation in folds])
-    return folds[: np.searchsorted(sizes, _ENOUGH_VALIDATION_ROWS) + 1]
+    return folds[: int(np.searchsorted(sizes, _ENOUGH_VALIDATION_ROWS)) + 1]
 
 
 class Trials:

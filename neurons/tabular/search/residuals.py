@@ -33,9 +33,14 @@ class Residuals:
     def outputs(self) -> int:
         return self.values.shape[1] // 2
 
-    def evidence(self, descent: np.ndarray, curvature: np.ndarray, penalty: np.ndarray | float) -> np.ndarray:
-        """The log marginal likelihood that a weight adds, if it is independent of the others."""
-        return (descent**2 / (curvature + penalty) - np.log1p(curvature / penalty) / self.coupling) / 2
+    def evidence(
+        self, descent: np.ndarray, curvature: np.ndarray, penalty: np.ndarray | float, freedom: float = 1
+    ) -> np.ndarray:
+        """The log marginal likelihood that a weight adds, if it is independent of the others.
+
+        `freedom` is the share of such weights that the fit had no way to make up for.
+        """
+        return (descent**2 / (curvature + penalty) - freedom * np.log1p(curvature / penalty) / self.coupling) / 2
 
     def absorb(self, steps: np.ndarray) -> None:
         """Allows for a change of the scores, rows × outputs."""

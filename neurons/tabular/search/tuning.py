@@ -18,7 +18,7 @@ from .sample import draw_sample
 
 MAX_CURVED_COLUMNS = 200  # a table with more numbers gets no curves or pairs,
 MAX_CURVED_CLASSES = 50  # nor does one with more classes
-_BY_FEATURE = ("penalty_factor", "bounds", "feature_groups")  # settings that count on which features there are
+_BY_FEATURE = ("lower_bounds", "upper_bounds", "feature_groups")  # settings that count on which features there are
 _BESIDE_THE_OBJECTIVE = ("tol", "max_iter", "warm_start", "random_state", "n_jobs", "verbose")
 
 
@@ -55,17 +55,14 @@ def search(
     The estimator's `class_weight` goes by the classes' positions.
     """
     settings, roles = estimator.get_params(), [column.role for column in encoding.schema]
-    if (
-        encoding.kind != "table"
-        or set(roles) == {"text"}
-        or any(settings.get(name) is not None for name in _BY_FEATURE)
-    ):
+    if encoding.kind != "table" or set(roles) == {"text"} or settings["penalty_factor"] is not None:
         return Tuning()
     is_unset = "cv" not in settings and is_exact(estimator) and all(settings[name] is None for name in STRENGTHS)
     given = math.inf if is_unset or "cv" in settings else alpha(estimator, len(data.y))
     is_open = is_unset and "text" not in roles
     is_curved = (
-        not linear
+        not (linear or settings["standardize"])
+        and all(settings[name] is None for name in _BY_FEATURE)
         and given > 0
         and sum(role in NUMERIC_ROLES for role in roles) <= MAX_CURVED_COLUMNS
         and len(data.classes.labels) <= MAX_CURVED_CLASSES
