@@ -248,7 +248,7 @@ class LogisticRegressionCV(CallbackSupportMixin, ProbabilisticModel):
         scorer = (
             CallableScorer(self.scoring, given_X, data, targets, for_scorer)
             if callable(self.scoring)
-            else NamedScorer(self.scoring or "accuracy", data, targets, loss)
+            else NamedScorer(self.scoring or "accuracy", data, targets)
         )
         folds = split_folds(self.cv, given_X, weighted, for_splitter)
         penalty, threads = penalty_shape(self), self._threads()

@@ -1,8 +1,7 @@
 """A whole regularisation path: the optimum at each of a series of penalties."""
 
 import copy
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +9,13 @@ import numpy as np
 from scipy import sparse
 lazy from matplotlib.figure import Figure
 
-from ..fastcore import Dataset, NotFiniteError, Path, Penalty, Problem, Solution, Sums, null_model
+from ..fastcore import NotFiniteError, Penalty, Solution, null_model
 from . import settings
 from .classifiers import LogisticRegression
 from .convergence import overflow, warn_of_path
 from .docstrings import with_shared_text
 from .grids import is_count, read_alphas, zeroing_alpha
+from .tracing import Stretch, trace
 from .training_rows import read_rows
 lazy from ..plots import plot_penalty_path
 
@@ -103,35 +103,29 @@ def logistic_path(
             alphas = zeroing_alpha(zeroing_l1, l1_ratio) * np.logspace(0, -_DECADES, alphas)
         blank = null_model(rows.source, problem._replace(penalty=Penalty()), threads)[1]
         order = np.argsort(-alphas, kind="stable")
-        fits = list(map(_thinned, trace(rows.source, problem, alphas[order].tolist(), l1_ratio, threads, start)))
+        solutions, blocks = [], []
+        for stretch in trace(rows.source, problem, alphas[order].tolist(), l1_ratio, threads, start):
+            solutions += [replace(solution, coef=np.empty(0), hint=None) for solution in stretch.solutions]
+            blocks.append(_flattened(stretch, model.n_features_in_))
     except NotFiniteError:
         rows.explain_not_finite()
         raise overflow() from None
-    fits = [fits[place] for place in order.argsort()]
-    warn_of_path(alphas, [solution for solution, _ in fits], problem, model)
-    return LogisticPath(model, alphas, fits, blank.losses[-1])
+    coefs = blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, "csr")
+    if (np.diff(order) < 0).any():
+        coefs, solutions = coefs[order.argsort()], [solutions[place] for place in order.argsort()]
+    warn_of_path(alphas, solutions, problem, model)
+    return LogisticPath(model, alphas, coefs, solutions, blank.losses[-1])
 
 
-def trace(
-    rows: Dataset | Sums,
-    problem: Problem,
-    alphas: Iterable[float],
-    l1_ratio: float,
-    threads: int,
-    start: Solution | None = None,
-    tighten: bool = False,
-) -> Iterator[Solution]:
-    """The solution at each of these falling values. `problem` has the penalty's shape."""
-    path = Path(rows, threads, start, tighten=tighten)
-    for alpha in alphas:
-        yield path.solve(problem._replace(penalty=settings.with_strength(problem.penalty, alpha, l1_ratio)))
-
-
-def _thinned(solution: Solution) -> tuple[Solution, np.ndarray]:
-    """With only the weights that are not 0, and their places among outputs × features."""
-    weights = solution.coef.ravel()
-    places = (weights != 0).nonzero()[0]
-    return replace(solution, coef=weights[places], hint=None), places
+def _flattened(stretch: Stretch, features: int) -> sparse.csr_array:
+    fits, outputs, _ = stretch.weights.shape
+    weights, places = stretch.weights.reshape(fits, -1), np.add.outer(features * np.arange(outputs), stretch.features)
+    kept = weights != 0
+    starts = np.append(0, kept.sum(axis=1).cumsum())
+    indices = np.broadcast_to(places.ravel(), kept.shape)[kept]
+    return sparse.csr_array(
+        (weights[kept], indices.astype(np.int32), starts.astype(np.int32)), (fits, outputs * features)
+    )
 
 
 class LogisticPath:
@@ -162,21 +156,17 @@ class LogisticPath:
     """
 
     def __init__(
-        self, model: LogisticRegression, alphas: np.ndarray, fits: list[tuple[Solution, np.ndarray]], null_loss: float
+        self, model: LogisticRegression, alphas: np.ndarray, coefs: Any, solutions: list[Solution], null_loss: float
     ) -> None:
-        solutions, places = zip(*fits, strict=True)
-        self._model, self._solutions = model, solutions
-        self.alphas, self.classes = alphas, model.classes_
+        self._model, self._solutions = model, solutions  # those have no weights
+        self.alphas, self.classes, self.coefs, self.n_nonzero = (
+            alphas,
+            model.classes_,
+            coefs,
+            np.diff(coefs.indptr).astype(int),
+        )
         self.intercepts = np.array([solution.intercept for solution in solutions])
         self._shape = self.intercepts.shape[1], model.n_features_in_
-        self.n_nonzero = np.array([len(some) for some in places])
-        weights = np.concatenate([solution.coef for solution in solutions])
-        self.coefs = sparse.csr_array(
-            (weights, np.concatenate(places), np.append(0, self.n_nonzero.cumsum())),
-            (len(alphas), math.prod(self._shape)),
-        )
-        for solution in solutions:
-            solution.coef = np.empty(0)
         self.deviance_explained = 1 - np.array([solution.losses[-1] for solution in solutions]) / null_loss
         self.dual_gaps = np.array([solution.gap for solution in solutions])
         self.converged = np.array([solution.converged for solution in solutions])

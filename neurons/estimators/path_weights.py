@@ -1,8 +1,11 @@
 """Keeps the weights along paths, in bounded memory."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+
+from .tracing import Stretch
 
 _ENTRIES = 1 << 22
 
@@ -18,18 +21,24 @@ class KeptFit(NamedTuple):
     others: float  # the weight of the rest: 0, or NaN if some were too many to keep
     intercept: np.ndarray
 
-    @classmethod
-    def of(cls, coef: np.ndarray, intercept: np.ndarray, room: int) -> KeptFit:
-        features, others = np.flatnonzero(coef.any(axis=0)), 0.0
-        if len(features) > room:
-            features, others = np.argpartition(np.einsum("kj,kj->j", coef, coef), -room)[-room:], np.nan
-        return cls(features, coef[:, features], others, intercept)
-
     def coef(self, features: int) -> np.ndarray:
         """With 0 where a weight was not kept."""
         coef = np.zeros((len(self.weights), features))
         coef[:, self.features] = self.weights
         return coef
+
+
+def keep(stretch: Stretch, room: int) -> Iterator[KeptFit]:
+    """Each fit's strongest features."""
+    for weights, intercept in zip(stretch.weights, stretch.intercepts, strict=True):
+        if len(stretch.features) <= room:
+            yield KeptFit(stretch.features, weights, 0.0, intercept)
+            continue
+        strength = np.einsum("kj,kj->j", weights, weights)
+        kept, others = np.flatnonzero(strength), 0.0
+        if len(kept) > room:
+            kept, others = np.argpartition(strength, -room)[-room:], np.nan
+        yield KeptFit(stretch.features[kept], weights[:, kept], others, intercept)
 
 
 def tabulate(fits: list[KeptFit], chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,6 +51,8 @@ def tabulate(fits: list[KeptFit], chosen: np.ndarray) -> tuple[np.ndarray, np.nd
             largest[fit.features] = np.maximum(largest[fit.features], np.abs(fit.weights).max(axis=0))
         used = np.flatnonzero((largest > 0) | chosen.any(axis=0))
         features = np.sort(used[np.lexsort([largest[used], np.abs(chosen[:, used]).max(axis=0)])[-room:]])
+    elif all(len(fit.features) == count and not fit.others for fit in fits):
+        return np.array([fit.weights for fit in fits]), features
     places = np.full(count, -1)
     places[features] = np.arange(len(features))
     table = np.empty((len(fits), outputs, len(features)))

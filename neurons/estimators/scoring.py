@@ -5,34 +5,73 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_expit, log_softmax
 from sklearn.utils import _safe_indexing
 lazy from sklearn.metrics import average_precision_score, get_scorer, roc_auc_score
 
 from .._validation import Targets
-from ..fastcore import Answer, Dataset, Loss, mean_loss, predict
+from ..fastcore import Answer, Dataset, Loss, predict
 from .linear_model import ProbabilisticModel
+from .tracing import Stretch
 
 LOG_LOSS = "neg_log_loss"
 _RANKING = ("roc_auc", "average_precision")
 _NEEDS_EVERY_CLASS = ("brier", "log_loss", "top_k")
 
 
+def _scores_along(stretch: Stretch, test: Dataset, threads: int) -> np.ndarray:
+    """Outputs × fits × rows, from one pass over the rows."""
+    X, rows, (fits, outputs, used) = test.X, test.rows, stretch.weights.shape
+    assert rows is not None
+    weights, intercepts = stretch.weights.swapaxes(0, 1).reshape(outputs * fits, used), stretch.intercepts.T.ravel()
+    if not used:
+        scores = np.tile(intercepts, (len(rows), 1))
+    elif used < X.shape[1]:
+        few = X[rows][:, stretch.features] if test.sparse else np.ascontiguousarray(X[rows[:, None], stretch.features])
+        scores = predict(few, weights, intercepts, Answer.SCORES, lambda: threads)
+    else:
+        scores = predict(X, weights, intercepts, Answer.SCORES, lambda: threads, rows=rows)
+    scores = np.array(scores.T, float, order="C").reshape(outputs, fits, len(rows))
+    return scores if test.offsets is None else scores + test.offsets[rows].T[:, None]
+
+
+def _log_likelihood(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if y.ndim == 1 and len(scores) > 1:
+        return np.take_along_axis(log_softmax(scores, axis=0), y[None, None], axis=0)[0]
+    return log_expit(scores * (2.0 * np.atleast_2d(y.T) - 1)[:, None]).sum(axis=0)
+
+
+def _is_right(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if y.ndim == 1 and len(scores) > 1:
+        return scores.argmax(axis=0) == y
+    return ((scores > 0) == np.atleast_2d(y.T)[:, None]).all(axis=0)
+
+
+# Means over rows, which are taken for many fits at once: each gives fits × rows.
+_AT_ONCE = {LOG_LOSS: _log_likelihood, "accuracy": _is_right}
+
+
 class NamedScorer:
     """A scorer of scikit-learn's, by its name. It sees class numbers, so that the second of two is the positive one.
 
-    `data` has the weights that training has. No row of X is copied.
+    `data` has the weights that training has. X is not copied, but for the few columns that a lasso uses.
     """
 
-    def __init__(self, name: str, data: Dataset, targets: Targets, loss: Loss) -> None:
-        self._name, self._data, self._targets, self._loss = name, data, targets, loss
-        self._scorer = None if name == LOG_LOSS else get_scorer(name)
+    def __init__(self, name: str, data: Dataset, targets: Targets) -> None:
+        self._name, self._data, self._targets = name, data, targets
+        self._scorer: Any = None if name in _AT_ONCE else get_scorer(name)
 
-    def __call__(self, coef: np.ndarray, intercept: np.ndarray, rows: np.ndarray, threads: int) -> float:
-        test, classes = self._data.subset(rows), len(self._targets.classes)
+    def __call__(self, stretch: Stretch, rows: np.ndarray, threads: int) -> list[float]:
+        test = self._data.subset(rows)
         if not test.total_weight:
-            return np.nan
-        if self._scorer is None:
-            return -mean_loss(test, self._loss, coef, intercept, threads)
+            return [np.nan] * len(stretch.solutions)
+        if self._name not in _AT_ONCE:
+            return [self._score(each.coef, each.intercept, test, rows, threads) for each in stretch.solutions]
+        values = _AT_ONCE[self._name](_scores_along(stretch, test, threads), test.own_targets())
+        return np.average(values, axis=1, weights=test.weights).tolist()
+
+    def _score(self, coef: np.ndarray, intercept: np.ndarray, test: Dataset, rows: np.ndarray, threads: int) -> float:
+        classes = len(self._targets.classes)
         model = _fill(_ModelOfRows(self._data), coef, intercept, np.arange(classes), self._targets, threads)
         y, weights = self._targets.values[rows], test.weights
         if not self._targets.multilabel:
@@ -70,7 +109,10 @@ class CallableScorer:
         self._X = data.X if sparse.issparse(given_X) or not hasattr(given_X, "shape") else given_X
         self._metadata = metadata | ({} if targets.weights is None else {"sample_weight": targets.weights})
 
-    def __call__(self, coef: np.ndarray, intercept: np.ndarray, rows: np.ndarray, threads: int) -> float:
+    def __call__(self, stretch: Stretch, rows: np.ndarray, threads: int) -> list[float]:
+        return [self._score(each.coef, each.intercept, rows, threads) for each in stretch.solutions]
+
+    def _score(self, coef: np.ndarray, intercept: np.ndarray, rows: np.ndarray, threads: int) -> float:
         targets = self._targets
         if targets.weights is not None and not targets.weights[rows].any():
             return np.nan

@@ -15,16 +15,17 @@ from sklearn import config_context, get_config
 
 from ..fastcore import Dataset, Problem, Solution, Stop
 from .folds import Fold
-from .path import trace
-from .path_weights import KeptFit, room_for
+from .path_weights import KeptFit, keep, room_for
 from .per_feature import standardized
+from .tracing import Stretch, trace
 
 _MOST_LOOSENING = 10  # of the tolerance: a score's error is then under 1%, which is less than its spread over folds
 _NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' own noise moves the objective
 _LEAST_SHARED_ENTRIES = 1 << 17  # smaller fits are mostly Python, which threads can't share
 _SHARED_WEIGHTS = 1 << 24  # in all the fits that run at once
+_UNFINISHED = (Stop.ITERATIONS, Stop.STALLED)
 
-Scorer = Callable[[np.ndarray, np.ndarray, np.ndarray, int], float]  # of weights, intercepts, rows and threads
+Scorer = Callable[[Stretch, np.ndarray, int], list[float]]  # of fits, test rows and threads
 
 
 @dataclass
@@ -84,20 +85,22 @@ class Search:
         alphas, room = self.alphas[columns].tolist(), room_for(self.losses.size, data.outputs)
         goes_on = alphas[-1] == self.alphas.min()
         start = self._ends.pop((number, row), None) if goes_on else None
-        solutions = trace(data, problem, alphas, self.l1_ratios[row], threads, start, tighten=True)
-        for column, alpha, solution in zip(columns, alphas, solutions, strict=True):
-            if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
-                self.unfinished.add(alpha)
+        for stretch in trace(data, problem, alphas, self.l1_ratios[row], threads, start, tighten=True):
+            solutions = stretch.solutions
+            these, columns = columns[: len(solutions)], columns[len(solutions) :]
+            self.unfinished.update(self.alphas[these][[each.stop in _UNFINISHED for each in solutions]].tolist())
             if number is None:
-                self.fits[row, column] = KeptFit.of(solution.coef, solution.intercept, room)
-                self.losses[row, column] = solution.losses[-1]
+                self.fits.update(zip(((row, column) for column in these), keep(stretch, room), strict=True))
+                self.losses[row, these] = [solution.losses[-1] for solution in solutions]
                 continue
-            with self._lock:  # a user's scorer need not be safe for threads
-                score = self.scorer(solution.coef, solution.intercept, self.folds[number].test, threads)
-                self.progress(next(self._done), score)
-            self.scores[number, row, column], self.iterations[number, row, column] = score, len(solution.objectives)
+            self.iterations[number, row, these] = [len(solution.objectives) for solution in solutions]
+            with self._lock, self._sharing_failure():  # a user's scorer need not be safe for threads
+                self._obey()
+                self.scores[number, row, these] = scores = self.scorer(stretch, self.folds[number].test, threads)
+                for score in scores:
+                    self.progress(next(self._done), score)
         if self.resumable and goes_on:
-            self._ends[number, row] = Solution(solution.coef, solution.intercept)
+            self._ends[number, row] = Solution(solutions[-1].coef, solutions[-1].intercept)
 
     @contextmanager
     def _sharing_failure(self) -> Iterator[None]:
@@ -108,7 +111,7 @@ class Search:
             self._failure = self._failure or failure
             raise
 
-    def _obey(self, iteration: int, objective: float) -> None:
+    def _obey(self, *progress: float) -> None:
         if self._failure:
             raise self._failure
 

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from neurons import LogisticRegression, LogisticRegressionCV, logistic_path
-from neurons.estimators import path_weights
+from neurons.estimators import path_weights, tracing
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -70,6 +70,26 @@ def test_scores_are_those_of_a_grid_search(scoring):
     np.testing.assert_allclose(model.scores_.mean(axis=0)[0], search.cv_results_["mean_test_score"], rtol=1e-6)
     assert search.best_params_ == {"C": model.C_}
     assert (model.best_estimator_.predict(X) == search.predict(X)).all()
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("target", ["two", "three", "labels"])
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "accuracy"])
+def test_fits_scored_together_score_as_they_do_alone(scoring, target, layout, monkeypatch):
+    X, y = make_classification(90, 200, n_informative=4, n_classes=2 + (target != "two"), random_state=0)
+    X, y, weights = layout(X), np.eye(3, dtype=int)[y] if target == "labels" else y, np.linspace(1, 2, 90)
+
+    def alone(model, X, y, sample_weight):
+        if scoring == "accuracy":
+            return model.score(X, y, sample_weight)
+        p = model.predict_proba(X)
+        pairs = zip(y.T, p.T, strict=True) if target == "labels" else [(y, p)]
+        return -sum(log_loss(*pair, sample_weight=sample_weight) for pair in pairs)
+
+    monkeypatch.setattr(tracing, "_WEIGHTS", 1200)  # stretches with no feature, with few and with many
+    grid = {"alphas": [1e4, 1e3, 20, 15, 10, 9, 1, 0.1], "l1_ratios": [0.5], "cv": 2}
+    together, expected = (LogisticRegressionCV(**grid, scoring=how).fit(X, y, weights) for how in (scoring, alone))
+    np.testing.assert_allclose(together.scores_, expected.scores_, rtol=1e-9)
 
 
 def test_groups_and_penalty_factor_reach_the_folds():
@@ -294,7 +314,7 @@ def test_an_error_in_one_thread_ends_the_other_folds():
 
     with pytest.raises(ZeroDivisionError):
         LogisticRegressionCV(Cs=np.geomspace(0.01, 1, 20), scoring=scoring, n_jobs=2).fit(*wide_problem("sparse", 2))
-    assert len(calls) < 30
+    assert len(calls) == 22
 
 
 @pytest.mark.parametrize(
