@@ -12,8 +12,12 @@ from .exact.sums import DualSums, Evaluation, Frame, LocalSums, Request, Sums, d
 from .loops.cells import compress_slots, locate, scatter_slots, sum_by_cell, sum_by_two_cells
 from .loops.cholesky import assemble_softmax
 from .loops.curvature import Form
+from .loops.entries import count_by_class, scale_columns
 from .loops.prediction import Answer
 from .loops.selection import look_up_indices, mark_indices
+from .loops.texts import Texts
+from .loops.tfidf import TextChooser, Vectoriser
+from .loops.vocabulary import NgramCounter
 from .losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, SQUARED_HINGE, Loss
 from .minibatch.settings import Settings, Stopping
 from .minibatch.trainer import Trainer

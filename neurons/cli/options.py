@@ -8,6 +8,7 @@ import click
 MODELS = {
     "logistic": "LogisticRegression",
     "softmax": "SoftmaxRegression",
+    "svm": "LinearSVC",
     "adaline": "Adaline",
     "perceptron": "Perceptron",
 }

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from .encoding import Encoding
 from .encoding.parts import Text
+from .encoding.text import Ngrams
+from .encoding.words_of_pieces import by_word
 from .reading import Batch
 from .reading.cells import strings
 
@@ -91,9 +93,11 @@ class Explainer:
         outputs = scores.argmax(axis=1)
         entries = sparse.csr_array(X).tocoo()
         amounts = entries.data * self._coef[outputs[entries.row], entries.col]
-        shape = len(batch), len(self._names)
-        by_term = sparse.csr_array((amounts, (entries.row, self._term_of[entries.col])), shape)  # adds up repeats
-        by_term = by_term - self._averages[outputs]
+        names, rows, terms, amounts = self._named(batch, entries.row, entries.col, amounts)
+        by_term = sparse.csr_array((amounts, (rows, terms)), (len(batch), len(names)))  # adds up repeats
+        averages = self._averages[outputs]
+        averages.resize(by_term.shape)
+        by_term = by_term - averages
         sizes = np.diff(by_term.indptr)
         rows = np.arange(len(batch)).repeat(sizes)
         order = np.lexsort((-np.abs(by_term.data), rows))
@@ -103,5 +107,19 @@ class Explainer:
         return Contributions(
             outputs, scores[np.arange(len(batch)), outputs], self._baselines[outputs], others,
             np.append(0, np.minimum(sizes, most).cumsum()),
-            self._names.take(by_term.indices[order[is_shown]]), by_term.data[order[is_shown]],
+            names.take(by_term.indices[order[is_shown]]), by_term.data[order[is_shown]],
         )  # fmt: skip
+
+    def _named(self, batch: Batch, rows: np.ndarray, features: np.ndarray, amounts: np.ndarray) -> tuple[Any, ...]:
+        """The terms' names, and the entries with terms in place of features. Each batch has words of its own."""
+        for part, span in self._encoding.spans():
+            if isinstance(part, Ngrams):
+                own = (span.start <= features) & (features < span.stop)
+                word_rows, words, shares = by_word(part, batch, rows[own], features[own] - span.start, amounts[own])
+                return (
+                    pa.concat_arrays([self._names, words.dictionary]),
+                    np.concatenate([rows[~own], word_rows]),
+                    np.concatenate([self._term_of[features[~own]], len(self._names) + words.indices.to_numpy()]),
+                    np.concatenate([amounts[~own], shares]),
+                )
+        return self._names, rows, self._term_of[features], amounts

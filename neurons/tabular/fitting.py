@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..estimators.settings import is_exact
 from ..fastcore import serial_blas
 from .encoding import Classes, Encoding, TrainingSet, learn_encoding
 from .encoding.parts import Indexed
+from .encoding.text import Ngrams
 from .encoding.training_set import rows_of
 from .model import Model
 from .reading import Batch
@@ -24,6 +26,7 @@ from .reading.batch import LABEL
 from .reading.cells import strings
 from .sampling import Sampling
 from .search import Tuning, search
+from .search.text import as_plain_ridge
 from .spool import LARGE_ENTRIES, ArraySpool, MatrixSpool, row_run
 from .values.words import to_words
 
@@ -96,6 +99,8 @@ class Fitter:
         dtype: Any = np.float64
         if encoding.kind == "svmlight" and not self.scale:
             dtype = self.data.batches.matrix.dtype if are_own else np.float64
+        elif [type(part) for part in encoding.parts] == [Ngrams]:
+            dtype = np.float32  # which is all that it has
         elif self.scale is not False and encoding.entries > LARGE_ENTRIES:
             dtype = np.float32
         in_memory, like = self.data.source.is_in_memory, self.data.y
@@ -133,9 +138,14 @@ class Fitter:
         settings = estimator.get_params()
         if isinstance(estimator.class_weight, dict):
             estimator.class_weight = _by_position(estimator.class_weight, self.data.classes)
+        began, is_text = time.perf_counter(), self.tuning.has_open_text
+        if is_text:
+            with serial_blas():
+                settings |= self.tuning.apply_to_text(model.encoding, estimator, X, y, sampling, self.seed)
         near = self.tuning.start if start is None else (start.estimator.coef_, start.estimator.intercept_)
         # Only an exact solver ends in the same place from any start.
-        if near and isinstance(estimator, Neuron) and is_exact(estimator) and near[0].shape[1] == X.shape[1]:
+        is_warm = near and not is_text and near[0].shape[1] == X.shape[1]
+        if near and is_warm and isinstance(estimator, Neuron) and is_exact(estimator):
             (estimator.coef_, estimator.intercept_), estimator.warm_start = near, True
         if (
             settings.get("cv", ()) is None
@@ -148,8 +158,8 @@ class Fitter:
             if not (folds := sampling.folds(y, FOLDS, self.seed)):
                 raise InputError(f"Column {quoted(sampling.key_column)} has too few values to choose C. Give C one.")
             estimator.cv = folds
-        began = time.perf_counter()
-        with warnings.catch_warnings():
+        matrices = [X, validation["X_val"]] if validation else [X]
+        with warnings.catch_warnings(), as_plain_ridge(estimator, *matrices) if is_text else nullcontext():
             warnings.filterwarnings("ignore", "The least populated class")  # the search copes with rare classes
             estimator.fit(X, y, sampling.weights, **validation)
         seconds = time.perf_counter() - began

@@ -23,6 +23,7 @@ from .encoding.cycles import Cycles
 from .encoding.encoding import columns_of
 from .encoding.pairs import Bins, Pair
 from .encoding.parts import Categories, Indexed, Numbers, Text
+from .encoding.text import Ngrams
 from .model import Model, check_threshold
 from .values import Column
 
@@ -52,7 +53,7 @@ _FITTED = (
 )
 _RECORDS = {
     record.__name__: record
-    for record in (Model, Encoding, Column, Numbers, Cycles, Categories, Indexed, Text, Curve, Pair, Bins)
+    for record in (Model, Encoding, Column, Numbers, Cycles, Categories, Indexed, Text, Ngrams, Curve, Pair, Bins)
 }
 Tensors = dict[str, np.ndarray]
 
@@ -246,7 +247,9 @@ def _is_a(value: Any, kind: Any) -> bool:
         return isinstance(value, dict) and all(isinstance(item, str) for pair in value.items() for item in pair)
     if kind is np.ndarray:
         return (
-            isinstance(value, np.ndarray) and value.dtype in (np.float64, np.int64) and bool(np.isfinite(value).all())
+            isinstance(value, np.ndarray)
+            and value.dtype in (np.float64, np.int64, np.uint8)
+            and bool(np.isfinite(value).all())
         )
     return kind is Any or isinstance(value, kind) or (type(value) is int and isinstance(0.0, kind))
 

@@ -1,5 +1,6 @@
 """A model's weights as people read them: by name, and in the columns' own units."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,9 +71,13 @@ def named_weights(
             effects = heights - coef[:, span] @ origin[span, None] + np.outer(slope, part.knots - mean)
             curves[part.column] = CurveWeights(part.knots, heights, effects)
             strengths[span] = -1  # its features mean little one by one
-    names = encoding.feature_names()
     strongest = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths >= 0)][:count]
     curved = sorted(curves, key=lambda name: -np.abs(curves[name].effects).mean())[:count]
-    return Weights(
-        intercept, {names[at]: coef[:, at] / scales[at] for at in strongest}, {name: curves[name] for name in curved}
-    )
+    features = zip(_told_apart(encoding.names_of(strongest)), (coef[:, strongest] / scales[strongest]).T, strict=True)
+    return Weights(intercept, dict(features), {name: curves[name] for name in curved})
+
+
+def _told_apart(names: list[str]) -> list[str]:
+    """Two n-grams can read alike, as parts of one Korean syllable do."""
+    repeats = {name: itertools.count(1) for name in names}
+    return [name if (repeat := next(repeats[name])) == 1 else f"{name} ({repeat})" for name in names]

@@ -62,8 +62,13 @@ def sparse_matrix(blocks: Sequence[Block], dtype: DTypeLike) -> sparse.csr_array
     runs: list[sparse.csr_array] = []
     for is_sparse, group in groupby(blocks, sparse.issparse):
         neighbours: list = list(group)
-        runs += [block.astype(dtype, copy=False) for block in neighbours] if is_sparse else [_csr(neighbours, dtype)]
+        runs += [_as_type(block, dtype) for block in neighbours] if is_sparse else [_csr(neighbours, dtype)]
     return runs[0] if len(runs) == 1 else sparse.hstack(runs, format="csr")
+
+
+def _as_type(block: sparse.csr_array, dtype: DTypeLike) -> sparse.csr_array:
+    """SciPy's `astype` would sort each row's indices."""
+    return csr_around(block.data.astype(dtype, copy=False), block.indices, block.indptr, block.shape[1])
 
 
 def _csr(blocks: Sequence[Any], dtype: DTypeLike) -> sparse.csr_array:

@@ -16,16 +16,18 @@ from .curves import Curve
 from .cycles import Cycles
 from .pairs import Bins, Pair
 from .parts import Categories, Indexed, LinearPart, Numbers, Part, Text
+from .text import Ngrams, new_ngrams
 from .training_set import TrainingSet
 
 NUMERIC_ROLES = ("number", "boolean", "date", "time", "duration")
-WORDY_PARTS = (Text,)
+WORDY_PARTS = (Text, Ngrams)
 _PARTS: dict[str, dict[type, tuple[str, ...]]] = {  # by kind of file, with the roles that each takes
     "table": {
         Numbers: NUMERIC_ROLES,
         Cycles: ("date", "time"),
         Categories: ("category",),
         Text: ("text",),
+        Ngrams: ("text",),
         Curve: NUMERIC_ROLES,
         Pair: (*NUMERIC_ROLES, "category"),
     },
@@ -59,6 +61,7 @@ class Encoding:
 
     def lay_out(self, rows: int, entries: int) -> None:
         self.rows, self.entries, self.is_sparse = rows, entries, suits_sparse(rows, self.width, entries)
+        self.is_sparse |= any(isinstance(part, Ngrams) for part in self.parts)  # a few texts can look dense
 
     @property
     def width(self) -> int:
@@ -75,6 +78,14 @@ class Encoding:
 
     def feature_names(self) -> list[str]:
         return [name for part in self.parts for name in part.names()]
+
+    def names_of(self, features: np.ndarray) -> list[str]:
+        """Those of a few features. To name every n-gram of a text can take seconds."""
+        names = np.empty(len(features), object)
+        for part, span in self.spans():
+            own = features[is_own := (span.start <= features) & (features < span.stop)] - span.start
+            names[is_own] = part.names_of(own) if isinstance(part, Ngrams) else np.array(part.names(), object)[own]
+        return names.tolist()
 
     def spans(self) -> list[tuple[Part, slice]]:
         """Each part, with its columns of X."""
@@ -95,6 +106,8 @@ class Encoding:
                 owners = part.columns + [part.columns[at] for at in part.flagged]
             elif isinstance(part, Pair):
                 owners = [" × ".join(columns_of(part))]
+            elif isinstance(part, Ngrams):
+                owners = [" + ".join(part.columns)]
             else:
                 owners = part.names() if type(part) is Indexed else columns_of(part)
             numbers = [terms.setdefault(name, len(terms)) for name in owners]
@@ -133,7 +146,7 @@ class Encoding:
 def columns_of(part: Part) -> list[str]:
     if isinstance(part, Pair):
         return [axis.column for axis in part.axes]
-    return part.columns if isinstance(part, Numbers) else [vars(part)["column"]]
+    return part.columns if isinstance(part, Numbers | Ngrams) else [vars(part)["column"]]
 
 
 def learn_encoding(
@@ -153,7 +166,7 @@ def learn_encoding(
         parts += [Cycles(name, units_per_day=86_400.0) for name in roles.having("time")]
         as_given = data.choices.categorical
         parts += [Categories(name, references, as_given=name in as_given) for name in roles.having("category")]
-        parts += [Text(column=name) for name in roles.having("text")]
+        parts += new_ngrams(roles.having("text"), len(data.classes.labels))
         for part in parts:
             if isinstance(part, Categories):
                 part.prefer(data.choices.reference.get(part.column), roles.orders.get(part.column, ()))

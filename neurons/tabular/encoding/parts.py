@@ -26,6 +26,7 @@ from .curves import Curve
 from .cycles import Cycles
 from .pairs import Pair
 from .tally import MAX_DISTINCT, Tally
+from .text import Ngrams
 
 TEXT_BUCKETS = 1 << 20
 _BLOCK_CELLS = 1 << 16
@@ -276,21 +277,13 @@ class Indexed:
 
 @dataclass(eq=False)
 class Text(Indexed):
-    """Whether each word occurs, with words hashed into buckets. Saved models depend on how words are cut and hashed."""
+    """The text columns of version 1 models: whether each word occurs, with words hashed into buckets."""
 
     column: str = ""
     words: list[str] = field(default_factory=list)  # one from each bucket, to name its weight
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._examples: dict[int, str] = {}
-
     def names(self) -> list[str]:
         return [f"{self.column} has {word}" for word in self.words]
-
-    def finish(self) -> None:
-        super().finish()
-        self.words = [self._examples[bucket] for bucket in self.indices.tolist()]
 
     def _matrix(self, batch: Batch) -> csr_array:
         cells = batch.columns[self.column]
@@ -299,16 +292,12 @@ class Text(Indexed):
         pieces, has_piece = _occurrences(pc.utf8_split_whitespace(texts.fill_null("")))
         pieces = pc.replace_substring_regex(pieces, r"[\p{Han}\p{Hiragana}\p{Katakana}]", r" \0 ")  # no spaces there
         words, has_word = _occurrences(pc.split_pattern_regex(pieces, r"[^\pL\pN\pM]+"))
-        spelt = words.to_pylist()
-        buckets = np.array([zlib.crc32(word.encode()) % TEXT_BUCKETS for word in spelt], np.int32)
+        buckets = np.array([zlib.crc32(word.encode()) % TEXT_BUCKETS for word in words.to_pylist()], np.int32)
         has_word.data = flags(pc.not_equal(words, ""))[has_word.indices].astype(float)
         counts = has_piece @ has_word
         matrix = csr_array((counts.data, buckets[counts.indices], counts.indptr), shape=(len(batch), TEXT_BUCKETS))
         matrix.sum_duplicates()
         matrix.data[:] = 1
-        if not self.words:
-            for bucket, word in zip(buckets.tolist(), spelt, strict=True):
-                self._examples[bucket] = self._examples.get(bucket) or word
         return matrix
 
     def is_sound(self) -> bool:
@@ -326,5 +315,5 @@ def _are_indices(values: np.ndarray, size: int) -> bool:
     return values.dtype.kind == "i" and values.ndim == 1 and bool((np.diff(values, prepend=-1, append=size) > 0).all())
 
 
-LinearPart = Numbers | Categories | Cycles | Indexed
+LinearPart = Numbers | Categories | Cycles | Indexed | Ngrams
 Part = LinearPart | Curve | Pair  # these two come from a search, which looks at the labels

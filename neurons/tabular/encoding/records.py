@@ -15,7 +15,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...errors import InputError
+from ...fastcore import Texts
 from ..reading import Batch, Source
+from ..reading.cells import tidy
 from ..values import Column, canonical
 from ..values.numbers import missing_markers
 from .blocks import sparse_matrix
@@ -23,6 +25,7 @@ from .curves import Curve
 from .encoding import Encoding
 from .pairs import Pair
 from .parts import Categories, Numbers
+from .text import BETWEEN_COLUMNS, Ngrams
 
 type Record = dict[str, Any]
 type Seen = dict[str, Any]  # a record's numbers and its categories' positions, with None for what it lacks
@@ -36,6 +39,7 @@ class RecordEncoder:
     def __init__(self, encoding: Encoding, missing: Sequence[str], open: Callable[[Any], Source]) -> None:
         self._encoding, self._open, self._width = encoding, open, encoding.width
         self._markers = frozenset(missing_markers(missing))
+        self._missing = frozenset(missing)
         self._steps: list[Entries] = []
         columns, start = {column.name: column for column in encoding.schema}, 0
         for part in encoding.parts:
@@ -47,6 +51,8 @@ class RecordEncoder:
                 self._steps.append(_curve(part, start))
             elif isinstance(part, Pair):
                 self._steps.append(_pair(part, start))
+            elif isinstance(part, Ngrams):
+                self._steps.append(partial(self._ngrams, part, start))
             else:
                 self._steps.append(partial(self._through_arrow, part, start))
             start += part.width
@@ -62,7 +68,7 @@ class RecordEncoder:
                 for step in self._steps:
                     step(record, seen, indices, values)
                 ends.append(len(indices))
-        except KeyError, TypeError, OverflowError, InputError:
+        except KeyError, TypeError, OverflowError, UnicodeError, InputError:
             return None
         if self._encoding.is_sparse:
             X = csr_array.__new__(csr_array)  # SciPy's constructor takes longer than all the rest
@@ -136,6 +142,20 @@ class RecordEncoder:
                 values.append(1.0)
 
         return add
+
+    def _ngrams(
+        self, part: Ngrams, start: int, record: Record, seen: Seen, indices: list[int], values: list[float]
+    ) -> None:
+        text = BETWEEN_COLUMNS.join([self._text(name, record[name]) for name in part.columns])
+        row = part.vectoriser.encode(Texts.of_strings([text]), 1)
+        indices += (start + row.indices).tolist()
+        values += row.data.tolist()
+
+    def _text(self, name: str, cell: Any) -> str:
+        if type(cell) is str and tidy(cell) not in self._missing:
+            return cell
+        words = self._canonical(name, cell).columns[name]
+        return "" if words.codes[0] < 0 else words.text(0)
 
     def _through_arrow(
         self, part: Any, start: int, record: Record, seen: Seen, indices: list[int], values: list[float]

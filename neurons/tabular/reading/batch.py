@@ -13,6 +13,7 @@ from .cells import MISSING
 from .origin import Origin
 
 BATCH_BYTES = 8 << 20
+TEXT_BYTES = 4 << 20  # of one column in a batch, unless it is one cell. Its n-grams take some 20 times as much
 MAX_INDEX = 100_000_000  # in an svmlight file
 LABEL = "label"  # the only named column of a file that holds a matrix
 
@@ -128,3 +129,14 @@ class Batch:
 
     def place(self, row: int) -> str:
         return self.reader.place(int(self.rows[row]))
+
+
+def in_short_runs(columns: list[pa.Array]) -> Iterator[list[pa.Array]]:
+    """The same rows, in halves for as long as a column has too much text."""
+    texts = [column for column in columns if column.type in (pa.string(), pa.large_string())]
+    if any(len(column) > 1 and column.nbytes > TEXT_BYTES + 8 * len(column) for column in texts):
+        middle = len(columns[0]) // 2
+        yield from in_short_runs([column[:middle] for column in columns])
+        yield from in_short_runs([column[middle:] for column in columns])
+    else:
+        yield columns

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from .batch import Reader, ReadOptions
+from .batch import BATCH_BYTES, Reader, ReadOptions
 from .memory import in_one_piece, rows_at_once, stored_order
 from .names import renamed_repeats, unique_names
 from .origin import Origin
@@ -38,7 +38,7 @@ class ParquetReader(Reader):
             raise self.ambiguous(min(repeated))
         with self._open() as file:
             inside = [name for name in stored if name not in self._partition]
-            for batch in file.iter_batches(rows_at_once(len(names)), columns=inside):
+            for batch in file.iter_batches(min(rows_at_once(len(names)), _rows_in_a_batch(file)), columns=inside):
                 yield [self._column(batch, name) for name in stored], None
 
     def _open(self) -> pyarrow.parquet.ParquetFile:
@@ -52,3 +52,10 @@ class ParquetReader(Reader):
             levels = pc.unique(column).drop_null().sort()  # as pandas orders them
             return pa.DictionaryArray.from_arrays(pc.index_in(column, levels), levels)
         return column
+
+
+def _rows_in_a_batch(file: pyarrow.parquet.ParquetFile) -> int:
+    """Few, if the cells are long texts."""
+    groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+    row_bytes = max((group.total_byte_size / max(group.num_rows, 1) for group in groups), default=0)
+    return max(16, int(2 * BATCH_BYTES / (row_bytes + 1)))

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from ...errors import InputError, listed, quoted, suggestion
 from .ahead import map_ahead
-from .batch import Batch, Reader, ReadOptions
+from .batch import Batch, Reader, ReadOptions, in_short_runs
 from .cells import DATE_ORDERS, EITHER_MARK
 from .delimited import rows_end
 from .formats import BY_LINES, FORMATS, find_format, open_reader
@@ -130,10 +130,11 @@ class Source:
     def _batches_of(self, reader: Reader, own_names: Sequence[str], names: Sequence[str]) -> Iterator[Batch]:
         start, runs = 0, reader.read(own_names)
         for columns, matrix in runs if self.is_in_memory else _read_ahead(runs):
-            count = len(columns[0]) if matrix is None else matrix.shape[0]
-            if count:
-                yield Batch(reader, np.arange(start, start + count), dict(zip(names, columns, strict=True)), matrix)
-            start += count
+            for run in in_short_runs(columns):
+                count = len(run[0]) if matrix is None else matrix.shape[0]
+                if count:
+                    yield Batch(reader, np.arange(start, start + count), dict(zip(names, run, strict=True)), matrix)
+                start += count
 
     def _open_files(self, paths: list[Path], label_paths: list[Path], streams: bool) -> None:
         if not paths:

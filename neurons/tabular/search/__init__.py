@@ -6,6 +6,7 @@ quick         fits that need no proof
 pilot         quick logistic fits to the sample, whose residuals tell what else it needs
 smoothing     a curve's penalties
 interactions  the pairs
+text          the penalties of a text's n-grams
 tuning        which of these a model gets
 """
 

@@ -15,6 +15,7 @@ from ..sampling import Fold
 _MOST_STEPS = 7
 _DOUBT = 0.1  # the log likelihood that a move from a first guess must gain, for each squared unit of log(alpha)
 _ENOUGH_VALIDATION_ROWS = 1000
+_WORST_LOSS = 35.0  # so that no one row decides
 _TOLERANCE = 1e-3  # a trial only ranks penalties
 
 
@@ -82,11 +83,15 @@ class Trials:
 
 
 def row_losses(estimator: Any, X: Any, y: np.ndarray) -> np.ndarray:
+    return score_losses(estimator, estimator.decision_function(X).reshape(len(y), -1).astype(float), y)
+
+
+def score_losses(estimator: Any, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The log loss or, without probabilities, the squared hinge: a smooth stand-in for the error rate."""
-    if hasattr(estimator, "predict_proba"):
-        p = estimator.predict_proba(X)
-        likelihoods = np.where(y, p, 1 - p) if y.ndim == 2 else np.take_along_axis(p, y[:, None], axis=1)
-        return -np.log(likelihoods.clip(1e-15), dtype=float).sum(axis=1)
-    scores = estimator.decision_function(X).reshape(len(y), -1)
-    is_own = y[:, None] == estimator.classes_[-scores.shape[1] :]
-    return np.square(np.maximum(1 - np.where(is_own, scores, -scores), 0)).sum(axis=1)
+    is_own = y > 0 if y.ndim == 2 else y[:, None] == estimator.classes_[-scores.shape[1] :]
+    if not hasattr(estimator, "predict_proba"):
+        return np.square(np.maximum(1 - np.where(is_own, scores, -scores), 0)).sum(axis=1)
+    if y.ndim == 2 or scores.shape[1] == 1:
+        return np.logaddexp(0, np.where(is_own, -scores, scores)).sum(axis=1).clip(max=_WORST_LOSS * scores.shape[1])
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return (np.log(np.exp(scores).sum(axis=1)) - (scores * is_own).sum(axis=1)).clip(max=_WORST_LOSS)

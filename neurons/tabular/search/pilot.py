@@ -98,7 +98,7 @@ class Pilot:
 
     def _by_weight(self) -> list[str]:
         """The columns, those with the largest linear weights first."""
-        names, term_of = Encoding("table", self._parts, False).terms()
+        names, term_of = Encoding("table", [*self._parts], False).terms()
         sizes = np.bincount(term_of, np.square(self._coefs[None]).sum(axis=0))
         sizes += [np.square(self._coefs.get(name, 0)).sum() for name in names]
         return [names[at] for at in np.argsort(-sizes, kind="stable")]

@@ -42,7 +42,7 @@ def draw_sample(data: TrainingSet, encoding: Encoding, held: np.ndarray | None, 
         usable &= data.sampling.weights > 0
     size = min(MAX_ROWS, _MOST_CELLS // (len(encoding.schema) + len(data.classes.labels)))
     if np.count_nonzero(usable) > size:
-        _thin(usable, data.y if data.y.ndim == 1 else np.broadcast_to(0, len(usable)), size, seed)
+        thin(usable, data.y if data.y.ndim == 1 else np.broadcast_to(0, len(usable)), size, seed)
     y, sampling = data.y[usable], data.sampling.take(usable)
     classes = np.arange(y.shape[1]) if y.ndim == 2 else np.flatnonzero(np.bincount(y))
     y = y if y.ndim == 2 else np.searchsorted(classes, y)
@@ -55,7 +55,7 @@ def draw_sample(data: TrainingSet, encoding: Encoding, held: np.ndarray | None, 
     return Sample(batch, y, classes, weights / unit, float(unit * largest), folds, sampling.keys is not None)
 
 
-def _thin(usable: np.ndarray, y: np.ndarray, size: int, seed: int) -> None:
+def thin(usable: np.ndarray, y: np.ndarray, size: int, seed: int) -> None:
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(y), _BLOCK_ROWS)]
     counts = sum(np.bincount(y[block][usable[block]], minlength=y.max() + 1) for block in blocks)
     rising = np.sort(counts)

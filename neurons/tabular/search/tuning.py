@@ -12,9 +12,11 @@ from ...estimators import LogisticRegression
 from ...estimators.settings import STRENGTHS, alpha, is_exact
 from ..encoding import Encoding, TrainingSet
 from ..encoding.encoding import NUMERIC_ROLES
+from ..sampling import Sampling
 from .path import Trials, walk
 from .pilot import Pilot, Term
 from .sample import draw_sample
+from .text import TextPenalty, search_text
 
 MAX_CURVED_COLUMNS = 200  # a table with more numbers gets no curves or pairs,
 MAX_CURVED_CLASSES = 50  # nor does one with more classes
@@ -31,6 +33,8 @@ class Tuning:
     losses: dict[float, float] = field(default_factory=dict)  # the mean validation loss of each alpha that was tried
     rows: int = 0  # that the search looked at
     start: tuple[np.ndarray, np.ndarray] | None = None  # weights and intercepts near the optimum
+    has_open_text: bool = False  # whether n-grams get penalties of their own,
+    text: TextPenalty | None = None  # which the first fit chooses, as it has them encoded
 
     def apply(self, encoding: Encoding, estimator: Any) -> Encoding:
         """Sets the estimator's penalty, and returns the encoding with the curves and pairs."""
@@ -46,6 +50,21 @@ class Tuning:
         estimator.set_params(penalty_factor=np.concatenate([np.ones(encoding.width), *factors]))
         return extended
 
+    def apply_to_text(
+        self, encoding: Encoding, estimator: Any, X: Any, y: np.ndarray, sampling: Sampling, seed: int
+    ) -> dict[str, Any]:
+        """Gives the n-grams their penalties, which follow these rows' labels. Returns the settings that it changed."""
+        factors = np.ones(encoding.width) if estimator.penalty_factor is None else estimator.penalty_factor
+        others = factors * alpha(estimator, len(y))
+        if self.text is None:
+            self.text = search_text(estimator, encoding, X, y, sampling, others, seed)
+            if len(encoding.parts) == 1:
+                self.alpha, self.losses, self.rows = self.text.alpha, self.text.losses, self.text.rows
+        strength = self.alpha or 1.0
+        penalties = self.text.penalties(encoding, X, y, sampling.weights, others)
+        vars(estimator).update(changes := {"alpha": strength, "penalty_factor": penalties / strength})
+        return changes
+
 
 def search(
     data: TrainingSet, held: np.ndarray | None, encoding: Encoding, estimator: Any, linear: bool, seed: int
@@ -55,22 +74,25 @@ def search(
     The estimator's `class_weight` goes by the classes' positions.
     """
     settings, roles = estimator.get_params(), [column.role for column in encoding.schema]
-    if encoding.kind != "table" or set(roles) == {"text"} or settings["penalty_factor"] is not None:
+    if encoding.kind != "table" or settings["penalty_factor"] is not None:
         return Tuning()
-    is_unset = "cv" not in settings and is_exact(estimator) and all(settings[name] is None for name in STRENGTHS)
-    given = math.inf if is_unset or "cv" in settings else alpha(estimator, len(data.y))
-    is_open = is_unset and "text" not in roles
+    is_open = "cv" not in settings and is_exact(estimator) and all(settings[name] is None for name in STRENGTHS)
+    given = math.inf if is_open or "cv" in settings else alpha(estimator, len(data.y))
+    is_free = not settings["standardize"] and all(settings[name] is None for name in _BY_FEATURE)
+    tuning = Tuning(has_open_text=is_open and is_free and "text" in roles)
+    if set(roles) == {"text"}:
+        return tuning
     is_curved = (
-        not (linear or settings["standardize"])
-        and all(settings[name] is None for name in _BY_FEATURE)
+        is_free
+        and not linear
         and given > 0
         and sum(role in NUMERIC_ROLES for role in roles) <= MAX_CURVED_COLUMNS
         and len(data.classes.labels) <= MAX_CURVED_CLASSES
     )
     if not (is_open or is_curved) or (sample := draw_sample(data, encoding, held, seed)) is None:
-        return Tuning()
+        return tuning
 
-    pilot, tuning = Pilot(encoding, sample, estimator._threads()), Tuning(rows=len(sample.y))
+    pilot, tuning.rows = Pilot(encoding, sample, estimator._threads()), len(sample.y)
     is_like_pilot = type(estimator) is LogisticRegression and _objective(settings) == _PILOTS_OBJECTIVE
     losses = pilot.choose_alpha() if is_curved or is_like_pilot else {}
     terms = pilot.find_terms() if is_curved else []

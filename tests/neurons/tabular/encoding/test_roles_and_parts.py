@@ -87,9 +87,7 @@ def test_features_are_learnt_from_the_given_rows_alone(look):
         {
             "x": [1e9 + 1, 1e9 + 3, None, 1e9 + 10],
             "c": ["red", "blue", "red", "RED"],
-            "t": ["A b, a", "b", None, "B! new"],
-        },
-        text=["t"],
+        }
     )
     (batch,) = data.batches
     encoding = learn_encoding(data, [batch.take(np.arange(4) < 3)], None)
@@ -98,8 +96,6 @@ def test_features_are_learnt_from_the_given_rows_alone(look):
         "x is missing": [0, 0, 1, 0],
         "c = blue": [0, 1, 0, 0],
         "c = red": [1, 0, 1, 1],
-        "t has a": [1, 0, 0, 0],
-        "t has b": [1, 1, 0, 1],
     }
     dense = encoding.transform(batch)
     assert dict(zip(encoding.feature_names(), dense.T.tolist(), strict=True)) == expected

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 
 import neurons
@@ -26,8 +27,9 @@ def test_version_1s_alpha_is_weight_decay_and_its_idle_threshold_passes():
     model = neurons.load(FIXTURE.with_name("version1_alpha.model")).with_threshold(None)
     assert (model.estimator.alpha, model.estimator.weight_decay, model.threshold) == (None, 0.05, 0.3)
     np.testing.assert_allclose(model.predict_proba(TABLE)[:, 1], expected, atol=1e-9)
-    refit = neurons.train(TABLE, model.estimator, neurons.Choices(text=["note"]), test_size=0).model
-    np.testing.assert_allclose(refit.predict_proba(TABLE)[:, 1], expected, atol=1e-5)
+    (features,) = model.encode(TABLE)
+    refit = clone(model.estimator).fit(features, list("ababab"))
+    np.testing.assert_allclose(refit.predict_proba(features)[:, 1], expected, atol=1e-5)
 
 
 def test_version_2_still_opens():

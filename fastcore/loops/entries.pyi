@@ -1,0 +1,6 @@
+from typing import Any
+
+import numpy as np
+
+def count_by_class(X: Any, rows: np.ndarray, classes: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None: ...
+def scale_columns(X: Any, scales: np.ndarray, threads: int) -> None: ...

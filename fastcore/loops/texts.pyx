@@ -1,0 +1,241 @@
+"""Folds texts, cuts them into tokens or characters, and hashes their n-grams. Saved models depend on all three."""
+
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
+from libc.stdint cimport int32_t, uint32_t
+
+from ..characters import fold
+
+cdef enum:
+    SPACE = 1  # the kinds of `characters.Kind`
+    LETTER, SINGLE, MARK
+    SEVERAL
+    KIND_SHIFT = 24
+    BOUNDARY = (1 << 24) + 32  # a space, as `folded` has it
+    CODE_POINTS = 0x110000
+    REPLACEMENT = 0xFFFD
+    MOST_EXPANDED = 1 << 17  # all of Unicode takes under half of this
+    COUNT_BITS = 5
+
+cdef uint64_t SPREAD = 0x9E3779B97F4A7C15ULL
+cdef uint64_t BASE = 0xD6E8FEB86659FD93ULL
+
+# What each code point folds to: a kind and a character, or SEVERAL with a place in `expanded` and a count. An entry is
+# 0 until a text has the code point, as describing all of them would take seconds.
+cdef uint32_t[CODE_POINTS] folded
+cdef uint32_t[MOST_EXPANDED] expanded
+cdef uint32_t expanded_count = 0
+
+
+cdef int describe(uint32_t code) except -1:
+    global expanded_count
+    cdef uint32_t character
+    cdef list characters = [kind << KIND_SHIFT | ord(letter) for kind, letter in fold(chr(code))]
+    if len(characters) == 1:
+        folded[code] = characters[0]
+    elif not folded[code]:  # another thread may have been quicker
+        if expanded_count + len(characters) > MOST_EXPANDED or len(characters) >> COUNT_BITS:
+            raise OverflowError("This version of Unicode has more decompositions than there is room for.")
+        folded[code] = SEVERAL << KIND_SHIFT | expanded_count << COUNT_BITS | len(characters)
+        for character in characters:
+            expanded[expanded_count] = character
+            expanded_count += 1
+    return 0
+
+
+for ascii_code in range(128):
+    describe(ascii_code)
+
+
+cdef inline uint32_t decode(const Text* text, int64_t* at) noexcept nogil:
+    """The next code point. Arrow doesn't check what it reads from Parquet, so any bytes must be safe."""
+    cdef const uint8_t* b = text.start + at[0]
+    if b[0] < 0x80:
+        at[0] += 1
+        return b[0]
+    cdef int length = 2 if b[0] < 0xE0 else 3 if b[0] < 0xF0 else 4
+    if b[0] < 0xC2 or length > text.length - at[0]:
+        at[0] += 1
+        return REPLACEMENT
+    cdef uint32_t code = (b[0] & (0x7F >> length)) << 6 | b[1] & 0x3F
+    if length > 2:
+        code = code << 6 | b[2] & 0x3F
+    if length > 3:
+        code = code << 6 | b[3] & 0x3F
+    at[0] += length
+    return code if code < CODE_POINTS else REPLACEMENT
+
+
+cdef inline uint32_t count_of(uint32_t entry) noexcept nogil:
+    return entry & (1 << COUNT_BITS) - 1 if entry >> KIND_SHIFT == SEVERAL else 1
+
+
+cdef Text measured(const uint8_t* start, int64_t length) except *:
+    """Also describes the code points that are new, so that threads need only read the table."""
+    cdef Text text = Text(start, length, length)
+    cdef int64_t at
+    cdef uint32_t code
+    cdef uint8_t bits = 0
+    for at in range(length):
+        bits |= start[at]
+    if bits >= 0x80:
+        at = text.size = 0
+        while at < length:
+            code = decode(&text, &at)
+            if not folded[code]:
+                describe(code)
+            text.size += count_of(folded[code])
+    return text
+
+
+cdef Text text_of(str text) except *:
+    """The caller keeps the string alive."""
+    cdef Py_ssize_t length
+    cdef const char* start = PyUnicode_AsUTF8AndSize(text, &length)
+    return measured(<uint8_t*>start, length)
+
+
+cdef class Texts:
+    """Rows of text, read where they lie."""
+
+    def __cinit__(self, int64_t capacity, held):
+        self.arena, self.held = Arena(), held
+        self.items = <Text*>self.arena.take(capacity * sizeof(Text))
+
+    @staticmethod
+    def of_strings(strings):
+        strings = tuple(strings)
+        cdef Texts texts = Texts(len(strings), strings)
+        for string in strings:
+            texts.add(text_of(string))
+        return texts
+
+    @staticmethod
+    def of_buffers(const uint8_t[::1] data, const int32_t[::1] offsets, const int64_t[::1] picks):
+        """Row i is string picks[i] of an Arrow array, or is empty where that is negative."""
+        cdef Texts texts = Texts(len(picks), data)
+        cdef int64_t row, pick
+        for row in range(picks.shape[0]):
+            pick = picks[row]
+            if pick >= offsets.shape[0] - 1 or (pick >= 0 and not 0 <= offsets[pick] <= offsets[pick + 1] <= len(data)):
+                raise IndexError("A text lies outside its buffer.")
+            if pick < 0 or offsets[pick] == offsets[pick + 1]:
+                texts.add(Text(NULL, 0, 0))
+            else:
+                texts.add(measured(&data[offsets[pick]], offsets[pick + 1] - offsets[pick]))
+        return texts
+
+    cdef void add(self, Text text) noexcept:
+        self.items[self.count] = text
+        self.count, self.total, self.longest = self.count + 1, self.total + text.size, max(self.longest, text.size)
+
+    cdef int64_t* split(self, int64_t parts) except NULL:
+        """The bounds of runs of rows that hold about equally much."""
+        cdef int64_t* bounds = <int64_t*>self.arena.take((parts + 1) * sizeof(int64_t))
+        cdef int64_t part, row = 0, passed = 0
+        for part in range(1, parts + 1):
+            while passed < (self.total + self.count) * part // parts:
+                passed += self.items[row].size + 1
+                row += 1
+            bounds[part] = row
+        return bounds
+
+
+cdef int read_orders(words, characters, Order* orders) except -1:
+    """Returns how many there are."""
+    cdef int count = 0
+    if len(words) + len(characters) > MOST_ORDERS or not all([0 < n <= MOST_ORDERS for n in (*words, *characters)]):
+        raise ValueError(f"There can be {MOST_ORDERS} kinds of n-gram, each with 1 to {MOST_ORDERS} symbols.")
+    for within_words, sizes in enumerate((words, characters)):
+        for n in sizes:
+            orders[count] = Order(within_words, n)
+            count += 1
+    return count
+
+
+cdef Cut new_cut(Arena arena, int64_t size) except *:
+    """With room for a text of this size."""
+    size += SPARE_SYMBOLS
+    cdef int64_t* room = <int64_t*>arena.take(6 * size * sizeof(int64_t))
+    cdef uint64_t* hashes = <uint64_t*>room + 3 * size
+    return Cut(0, hashes, hashes + size, room, room + size, hashes + 2 * size, room + 2 * size)
+
+
+cdef inline uint64_t mixed(uint64_t value) noexcept nogil:
+    value = (value ^ value >> 32) * SPREAD
+    return value ^ value >> 29
+
+
+cdef struct Cursor:
+    int64_t last  # the symbol being read,
+    uint64_t symbol  # its hash so far,
+    uint32_t kind  # and the kind of the latest character that was no mark
+
+
+cdef inline void advance(Cursor* cursor, uint32_t character, bint within_words) noexcept nogil:
+    """It doesn't branch on where words end, which could not be predicted."""
+    cdef uint32_t kind = character >> KIND_SHIFT
+    cdef uint64_t is_new, is_space = kind == SPACE
+    if kind == MARK:
+        if cursor.kind != SPACE:
+            cursor.symbol += mixed(character)  # a sum, so that marks need not be put in their canonical order
+            return
+        kind = SINGLE
+    if within_words:
+        cursor.last += 1 - (is_space & (cursor.kind == SPACE))
+        cursor.symbol = character
+    else:
+        is_new = (kind == SINGLE) | (kind == LETTER) & (cursor.kind != LETTER)
+        cursor.last += is_new
+        cursor.symbol ^= (cursor.symbol ^ ((cursor.symbol & is_new - 1) + character) * SPREAD) & is_space - 1
+    cursor.kind = kind
+
+
+cdef inline void note(
+    Cut cut, Cursor* cursor, uint32_t character, bint within_words, int64_t begin, int64_t end
+) noexcept nogil:
+    cut.begins[cursor.last + 1] = begin  # it stands if this character starts a symbol
+    advance(cursor, character, within_words)
+    cut.symbols[cursor.last], cut.ends[cursor.last] = cursor.symbol, end
+
+
+cdef void cut_text(const Text* given, bint within_words, Cut* result) noexcept nogil:
+    cdef Text text = given[0]
+    cdef Cut cut = result[0]
+    cdef Cursor cursor = Cursor(0, BOUNDARY, SPACE)
+    cdef int64_t begin, first, i, at = 0
+    cdef uint32_t entry
+    cdef uint64_t prefix = 0, salt = SPREAD if within_words else BASE
+    cut.symbols[0] = BOUNDARY
+    while at < text.length:
+        begin = at
+        entry = folded[decode(&text, &at)]
+        if entry >> KIND_SHIFT != SEVERAL:
+            note(cut, &cursor, entry, within_words, begin, at)
+            continue
+        first = (entry & (1 << KIND_SHIFT) - 1) >> COUNT_BITS
+        for i in range(first, first + count_of(entry)):
+            note(cut, &cursor, expanded[i], within_words, begin, at)
+    result.count = 0 if cursor.last == 0 else cursor.last + 1 + (cursor.symbol != BOUNDARY)
+    cut.symbols[cursor.last + 1] = BOUNDARY
+    for i in range(result.count):
+        prefix = prefix * BASE + mixed(cut.symbols[i] + salt)
+        cut.prefixes[i + 1] = prefix
+
+
+cdef bint is_boundary(const Cut* cut, int64_t at) noexcept nogil:
+    return cut.symbols[at] == BOUNDARY
+
+
+cdef int64_t list_ngrams(Cut* given, int n) noexcept nogil:
+    """Fills `keys` and `firsts`, and returns their count. An n-gram may start or end with a boundary, but spans none."""
+    cdef Cut cut = given[0]
+    cdef int64_t last, first, count = 0, boundary = 0
+    cdef uint64_t power = 1
+    for last in range(n):
+        power *= BASE
+    for last in range(cut.count):
+        first = last + 1 - n
+        cut.keys[count], cut.firsts[count] = cut.prefixes[last + 1] - cut.prefixes[max(first, 0)] * power | 1, first
+        count += (first >= boundary) & ((n > 1) | (cut.symbols[last] != BOUNDARY))
+        boundary = last if cut.symbols[last] == BOUNDARY else boundary
+    return count
