@@ -8,6 +8,7 @@ from ..reading.cells import NO_NUMBER
 from ..values import Column, times
 from ..values.numbers import ANSWERS, missing_markers
 
+_FEW_ENTRIES = 32
 _SPACES = " \t\r\n\u00a0\u3000"
 
 
@@ -43,6 +44,7 @@ class Dialect:
     character: str
     greatest: str
     fence = ""  # ends a subquery
+    most_categories = 1_000_000
 
     def __init__(self, missing: Sequence[str]) -> None:
         self._missing = list(missing)
@@ -59,10 +61,26 @@ class Dialect:
         spelt = [f"{self.character}({p})" if at % 2 else quote(p.replace("'", "''")) for at, p in enumerate(pieces)]
         return nested("({})", [piece for piece in spelt if piece != "''"] or ["''"], " || ")
 
-    def position(self, cell: str, spellings: Mapping[str, int], missing: int) -> str:
+    def word(self, cell: str) -> str:
+        """The cell as a CSV file would hold it, with no decimals on a whole number; NULL is empty."""
+        return f"coalesce({self._word(cell)}, '')"
+
+    def position(self, word: str, spellings: Mapping[str, int], missing: int) -> str:
         """A category's number: -1 for one that is new."""
-        branches = {**spellings, **dict.fromkeys(["", *self._missing], missing)}
-        return case(f"coalesce({self._word(cell)}, '')", ((self.text(k), str(at)) for k, at in branches.items()), "-1")
+        positions = {**spellings, **dict.fromkeys(["", *self._missing], missing)}
+        return self._search(word, [(self.text(key), str(positions[key])) for key in sorted(positions)], "-1")
+
+    def looked_up(self, position: str, weights: Iterable[float]) -> str:
+        """0 for a position that is NULL or -1."""
+        return self._search(position, [(str(at), real(weight)) for at, weight in enumerate(weights)], "0e0")
+
+    def _search(self, key: str, entries: Sequence[tuple[str, str]], otherwise: str) -> str:
+        """Among entries in rising order. CASE tries them one by one, so many are halved first."""
+        if len(entries) <= _FEW_ENTRIES:
+            return case(key, entries, otherwise)
+        middle = len(entries) // 2
+        low, high = (self._search(key, half, otherwise) for half in (entries[:middle], entries[middle:]))
+        return case("", [(f"{key} < {entries[middle][0]}", low)], high)
 
     def value(self, cell: str, column: Column) -> str:
         """As a float, or NULL if it is missing. A cell that has none stops the query."""
@@ -99,7 +117,6 @@ class Dialect:
         raise NotImplementedError
 
     def _word(self, cell: str) -> str:
-        """The cell as a CSV file would hold it, with no decimals on a whole number."""
         raise NotImplementedError
 
     def _number(self, cell: str) -> str:
@@ -118,6 +135,7 @@ class SQLite(Dialect):
     title, character, greatest = "SQLite 3.42 or later, with its math functions", "char", "max"
     types = "dates and times as ISO 8601 text, and durations in seconds"
     fence = "\nLIMIT -1 OFFSET 0"  # or it would copy the subquery's expressions into each of their uses
+    most_categories = 30_000  # it takes seconds to prepare these, and the time grows as their square
 
     def _is_plain_number(self, cell: str) -> str:
         return f"typeof({cell}) IN ('integer', 'real') AND abs({cell}) < 9e999"
@@ -146,6 +164,14 @@ class SQLite(Dialect):
 class DuckDB(Dialect):
     title, character, greatest = "DuckDB", "chr", "greatest"
     types = "and dates, times and durations as DATE or TIMESTAMP, TIME and INTERVAL"
+
+    def looked_up(self, position: str, weights: Iterable[float]) -> str:
+        return f"coalesce([{', '.join(map(real, weights))}][{position} + 1], 0e0)"
+
+    def _search(self, key: str, entries: Sequence[tuple[str, str]], otherwise: str) -> str:
+        """It plans a list far sooner than as many branches."""
+        keys, results = (", ".join(side) for side in zip(*entries, strict=True))
+        return f"coalesce([{results}][list_position([{keys}], {key})], {otherwise})"
 
     def _is_plain_number(self, cell: str) -> str:
         return f"isfinite(TRY_CAST({cell} AS DOUBLE))"

@@ -52,7 +52,7 @@ def to_sql(model: Model, dialect: str = "sqlite", table: str = "data", key: str 
     _require_exportable(model)
     sql = DIALECTS[dialect](model.missing)
     values = {column.name: f"x{at}" for at, column in enumerate(model.encoding.schema, 1)}
-    layers = [_values(model, sql, values), _scores(model, values), *_answers(model, sql)]
+    layers = [*_values(model, sql, values), _scores(model, sql, values), *_answers(model, sql)]
     if key is not None:
         is_taken = key.lower() in [name.lower() for name in _result_names(model)]
         copied = [f"{_cell(key)} AS id", *["id"] * (len(layers) - 2), f"id AS {identifier('input_' * is_taken + key)}"]
@@ -97,16 +97,22 @@ def _cell(name: str) -> str:
     return f"input.{identifier(name)}"  # without the table's name, SQLite takes a column that it lacks for a text
 
 
-def _values(model: Model, sql: Dialect, names: dict[str, str]) -> list[str]:
+def _values(model: Model, sql: Dialect, names: dict[str, str]) -> list[list[str]]:
+    """Two layers, since a search names a category's word many times."""
     categories = {part.column: part for part in model.encoding.parts if isinstance(part, Categories)}
-    values = []
+    if (count := sum(len(part.levels) for part in categories.values())) > sql.most_categories:
+        raise InputError(f"A query in this dialect can hold {sql.most_categories:,} categories, not {count:,}.")
+    cells, values = [], []
     for column in model.encoding.schema:
+        cell, name = _cell(column.name), names[column.name]
         if part := categories.get(column.name):
-            value = sql.position(_cell(column.name), _spellings(part), len(part.levels) if part.flagged else -1)
+            cells.append(f"{sql.word(cell)} AS {name}_word")
+            position = sql.position(f"{name}_word", _spellings(part), len(part.levels) if part.flagged else -1)
+            values.append(f"{position} AS {name}")
         else:
-            value = sql.value(_cell(column.name), column)
-        values.append(f"{value} AS {names[column.name]}")
-    return values
+            cells.append(f"{sql.value(cell, column)} AS {name}")
+            values.append(name)
+    return [cells, values]
 
 
 def _spellings(part: Categories) -> dict[str, int]:
@@ -116,10 +122,10 @@ def _spellings(part: Categories) -> dict[str, int]:
     return {word: at for word, at in zip(words, positions, strict=True) if 0 <= at < len(part.levels)}
 
 
-def _scores(model: Model, values: dict[str, str]) -> list[str]:
+def _scores(model: Model, sql: Dialect, values: dict[str, str]) -> list[str]:
     scores = []
     for at, (weights, intercept) in enumerate(zip(model.estimator.coef_, model.estimator.intercept_, strict=True), 1):
-        terms = [term for part, span in model.encoding.spans() for term in terms_of(part, weights[span], values)]
+        terms = [term for part, span in model.encoding.spans() for term in terms_of(part, weights[span], values, sql)]
         scores.append(nested("({})", [real(intercept), *terms], "\n    + ") + f" AS s{at}")
     return scores
 

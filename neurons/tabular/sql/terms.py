@@ -8,29 +8,25 @@ from ..encoding.curves import Curve
 from ..encoding.cycles import FIRST_WEEKDAY, PERIODS, Cycles
 from ..encoding.pairs import Bins, Pair
 from ..encoding.parts import Categories, Numbers, Part
-from .dialects import case, real
+from .dialects import Dialect, case, real
 
 
-def terms_of(part: Part, weights: np.ndarray, values: Mapping[str, str]) -> Iterator[str]:
+def terms_of(part: Part, weights: np.ndarray, values: Mapping[str, str], sql: Dialect) -> Iterator[str]:
     """`values` names each column's canonical value, which for a category is its position among the part's levels."""
     match part:
         case Numbers():
             yield from _numbers(part, weights, values)
         case Categories():
-            yield _looked_up(values[part.column], weights)
+            yield sql.looked_up(values[part.column], weights)
         case Cycles():
-            yield from _cycles(part, weights, f"{values[part.column]} / {real(part.units_per_day)}")
+            yield from _cycles(part, weights, f"{values[part.column]} / {real(part.units_per_day)}", sql)
         case Curve():
             yield _curve(values[part.column], part.knots, part.heights(weights))
         case Pair():
             first, second = (_bin(axis, values[axis.column]) for axis in part.axes)
-            yield _looked_up(f"{first} * {part.axes[1].size} + {second}", weights)
+            yield sql.looked_up(f"{first} * {part.axes[1].size} + {second}", weights)
         case _:
             raise TypeError(f"{type(part).__name__} has no SQL.")
-
-
-def _looked_up(position: str, weights: np.ndarray) -> str:
-    return case(position, ((str(at), real(weight)) for at, weight in enumerate(weights) if weight), "0e0")
 
 
 def _curve(value: str, knots: np.ndarray, heights: np.ndarray) -> str:
@@ -66,11 +62,11 @@ def _numbers(part: Numbers, weights: np.ndarray, values: Mapping[str, str]) -> I
             yield f"coalesce({real(weights[at])} * {value}, {real(weights[at] * mean + flag)})"
 
 
-def _cycles(part: Cycles, weights: np.ndarray, days: str) -> Iterator[str]:
+def _cycles(part: Cycles, weights: np.ndarray, days: str, sql: Dialect) -> Iterator[str]:
     waves = part.waves()
     if weekdays := len(weights) - len(waves):
         weekday = f"(CAST(floor({days}) AS BIGINT) % 7 + {7 + FIRST_WEEKDAY}) % 7"
-        yield _looked_up(weekday, np.append(np.zeros(7 - weekdays), weights[:weekdays]))
+        yield sql.looked_up(weekday, np.append(np.zeros(7 - weekdays), weights[:weekdays]))
     for (cycle, harmonic, wave), weight in zip(waves, weights[weekdays:], strict=True):
         turns = f"{days} / {real(PERIODS[cycle])}"
         angle = f"{real(2 * np.pi * harmonic)} * ({turns} - floor({turns}))"

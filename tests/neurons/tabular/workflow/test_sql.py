@@ -125,6 +125,13 @@ def test_many_columns_or_classes(dialect, columns, classes):
     assert_agrees(neurons.train(table, neurons.LogisticRegression(C=1), test_size=0).model, table[:20], dialect)
 
 
+def test_many_categories(dialect):
+    levels = [f"{start}{at}" for start in ("a", "B", "é", "한", "😀", "-") for at in range(50)]
+    table = pd.DataFrame({"code": levels * 3 + [None] * 3, "y": np.random.default_rng(0).integers(2, size=903)})
+    model = neurons.train(table, neurons.LogisticRegression(C=1), test_size=0).model
+    assert_agrees(model, pd.DataFrame({"code": [*levels, None, "new", "!", "😁"]}), dialect)
+
+
 @pytest.mark.parametrize(("name", "cell"), [("price", "12 kg"), ("price", np.inf), ("discount", 45), ("placed", 17)])
 def test_a_cell_that_cannot_be_read_stops_the_query(dialect, name, cell):
     query = neurons.to_sql(neurons.train(orders()).model, dialect)
