@@ -81,7 +81,7 @@ def _read_frame(frame: Any) -> tuple[Any, list[str] | None]:
         return None, None
 
     if len(frame) >= _TALL[library]:
-        head = frame.head(2)
+        head = frame[:2]  # pandas's `head` copies, which joins the columns
         first = to_array(head)
         if not np.may_share_memory(first, to_array(head)):  # so one array would be a copy
             columns = [column.to_numpy() for column in (frame if library == "polars" else dict(frame.items()).values())]

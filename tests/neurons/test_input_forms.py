@@ -1,5 +1,7 @@
 """Every form of X and y gets the answers that plain arrays get."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -149,3 +151,16 @@ def test_score_is_scikit_learns_accuracy(kind):
 def test_a_missing_polars_label_is_refused():
     with pytest.raises(ValueError, match="None"):
         LogisticRegression().fit(np.ones((1500, 1)), pl.Series(["a", "b", None] * 500))
+
+
+def test_a_tall_frame_of_separate_columns_is_not_copied():
+    X = np.random.default_rng(0).normal(size=(40_000, 30))
+    frame = pd.DataFrame({f"x{j}": column.copy() for j, column in enumerate(X.T)}, copy=False)
+    model = LogisticRegression().fit(frame, X[:, 0] > 0)
+    model.decision_function(frame)  # compiles
+    tracemalloc.start()
+    scores = model.decision_function(frame)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
+    np.testing.assert_allclose(scores, X @ model.coef_[0] + model.intercept_, atol=1e-9)
