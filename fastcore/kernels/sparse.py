@@ -46,6 +46,11 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
     shrinks, exempts = shrinking != "none", shrinking == "some"
 
     @inlined
+    def fetch(X: Any, indices: Any, at: int) -> None:
+        prefetch(X, at)
+        prefetch(indices, at)
+
+    @inlined
     def term(x: Any, j: Any, w: Any, defers: Any, shrink: float) -> Any:
         if shrinks:
             w = soft_threshold(w, load(ONE, defers, j) * shrink if exempts else shrink)
@@ -68,8 +73,7 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
                 output = k + across(V) * lanes
                 sums = zeros(SUMS)
                 for at in range(start, whole, height):
-                    prefetch(X, later + at)
-                    prefetch(indices, later + at)
+                    fetch(X, indices, later + at)
                     if lanes > 1:  # such a W outgrows the cache
                         soon = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
                         prefetch(W, soon * w_stride + output)
@@ -80,28 +84,34 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
                     last = indices[at]
                     z += term(load(ONE, X, at), last, load(V, W, last * w_stride + output), defers, shrink)
                 store(scores, (output + down(LANES)) * z_stride + i, unstack(z * scale + load(V, bias, output)))
-            for at in range(later + whole, starts[coming + 1] + 15, 16):  # the rest of a row that is longer than this
-                prefetch(X, at)
-                prefetch(indices, at)
+            # The rest of the coming row. A short one needs no turn of the loop, whose end is hard to predict.
+            fetch(X, indices, later + whole)
+            fetch(X, indices, starts[coming + 1])
+            for at in range(later + whole + 16, starts[coming + 1], 16):
+                fetch(X, indices, at)
 
     return forward
 
 
-def backward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool, also: str = "") -> Any:
+def backward(
+    stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool, also: str = "", among: str = "all"
+) -> Any:
     """W += scale · (G X[rows])ᵀ. There is no decay: it would cost in proportion to the features.
 
     For minibatch steps, whose bookkeeping loops/lazy_penalty.pyx explains, it can `also`
     - "shrink": read and write W through the soft threshold `amount`;
     - "average": take `amount` times each change from `ledger`, which is laid out as W is;
     - "list": append to `ledger`, whose first entry is its length, each feature whose first weight was −0.
+    The first two apply `among` "all" features, or "some": those whose `defers` is 1.
     """
     V, ONE, LANES = Tile(dtype, lanes, 1, width), Tile(dtype), Tile("int64", rows=lanes)
     SUMS = V.of("float64")
     shrinks, averages, lists = also == "shrink", also == "average", also == "list"
+    exempts = among == "some"
 
     @signature("Product", dtype, stored, index, "int64" if lists else "float64")
     def backward(
-        X: Any, indices: Any, starts: Any, _shift: Any, _stride: int, _features: int,
+        X: Any, indices: Any, starts: Any, defers: Any, _stride: int, _features: int,
         rows: Any, count: int, _known: int,
         W: Any, w_stride: int, outputs: int, G: Any, g_stride: int, scale: float, ledger: Any, amount: float,
     ) -> None:  # fmt: skip
@@ -122,12 +132,12 @@ def backward(stored: str, index: str, dtype: str, lanes: int, width: int, square
                             prefetch(W, soon)
                         else:
                             prefetch(ledger, soon)
-                    old = load(V, W, place)
-                    new = (soft_threshold(old, amount) if shrinks else old) + (x * x if squared else x) * g
+                    old, own = load(V, W, place), defers[j] * amount if exempts else amount
+                    new = (soft_threshold(old, own) if shrinks else old) + (x * x if squared else x) * g
                     if shrinks:
-                        new += copysign(amount, new)
+                        new += copysign(own, new)
                     if averages:
-                        store(ledger, place, load(SUMS, ledger, place) + widen(old - new) * amount)
+                        store(ledger, place, load(SUMS, ledger, place) + widen(old - new) * own)
                     if lists:
                         ledger[listed + 1] = j
                         listed += is_negative_zero(W, j * w_stride)  # no branch: it could not be predicted

@@ -58,10 +58,7 @@ cdef class LazyPenalty:
         """Adds sign · F(u) to these features' sums."""
         cdef int64_t i
         for i in range(count if self.pending.decays else 0):
-            if self.W.width == 4:
-                credit_line(self, <float*>self.weights, features[i], sign)
-            else:
-                credit_line(self, <double*>self.weights, features[i], sign)
+            credit_run(self, features[i], 1, sign)
 
     cdef int settle(self, ThreadPool* pool, double extra_decay) except -1 nogil:
         """Turns each u into its weight, times `extra_decay` if it defers its penalty."""
@@ -73,13 +70,13 @@ cdef class LazyPenalty:
         return 0
 
     cdef void settle_part(self, int64_t part) noexcept nogil:
-        cdef int64_t j, first = self.features * part // self.parts, last = self.features * (part + 1) // self.parts
+        cdef int64_t first = self.features * part // self.parts, last = self.features * (part + 1) // self.parts
         cdef int64_t line = self.W.stride * self.W.width, run = last - first if self.defers == NULL else 1
         cdef Outcome unused
         cdef bint deferring
-        for j in range(first, last if self.pending.decays else first):
-            self.credit(&j, 1, 1)
         while first < last:
+            if self.pending.decays:
+                credit_run(self, first, run, 1)
             deferring = self.defers == NULL or get(self.defers, first, self.W.width) != 0
             self.penalise(
                 &unused, &unused, self.weights + first * line, run * self.W.stride,
@@ -92,8 +89,18 @@ cdef void settle_part(void* lazy, int64_t part, int thread) noexcept nogil:
     (<LazyPenalty>lazy).settle_part(part)
 
 
-cdef inline void credit_line(LazyPenalty lazy, const floating* weights, int64_t j, double sign) noexcept nogil:
-    cdef int64_t k, start = j * lazy.W.stride, stop = start + lazy.W.outputs
+cdef inline void credit_run(LazyPenalty lazy, int64_t first, int64_t count, double sign) noexcept nogil:
+    """For neighbouring features that all defer their penalty, or all don't."""
+    if lazy.W.width == 4:
+        credit_weights(lazy, <float*>lazy.weights, first, count, sign)
+    else:
+        credit_weights(lazy, <double*>lazy.weights, first, count, sign)
+
+
+cdef inline void credit_weights(
+    LazyPenalty lazy, const floating* weights, int64_t j, int64_t count, double sign
+) noexcept nogil:
+    cdef int64_t k, start = j * lazy.W.stride, stop = start + (count - 1) * lazy.W.stride + lazy.W.outputs
     cdef double* summed = lazy.summed
     cdef double share = sign * lazy.pending.decays
     if lazy.history == NULL or (lazy.defers != NULL and not (<floating*>lazy.defers)[j]):

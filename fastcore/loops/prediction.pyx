@@ -99,7 +99,7 @@ cdef void write_choices(Block* block, int64_t outputs, floating* top, int64_t* o
 
 
 cdef void write_numbers(Prediction* job, Block* block, int64_t start) noexcept nogil:
-    cdef int64_t i, k, stride = block.stride, count = block.count, columns = job.columns
+    cdef int64_t i, k, first, stride = block.stride, count = block.count, columns = job.columns
     cdef int width = job.layout.W.width, out_width = job.out_width
     cdef Reals scores = block.scores
     cdef char* out = job.out + start * out_width * columns
@@ -110,14 +110,14 @@ cdef void write_numbers(Prediction* job, Block* block, int64_t start) noexcept n
         for i in range(count):
             for k in range(2):
                 put(out, 2 * i + k, get(scores, k * stride + i, width), out_width)
-    elif columns < 8:
-        for k in range(columns):
-            for i in range(count):
-                put(out, i * columns + k, get(scores, k * stride + i, width), out_width)
-    else:
+        return
+    for first in range(0, columns - 15, 16):  # a few columns at a time, whose scores stay in L1
         for i in range(count):
-            for k in range(columns):
-                put(out, i * columns + k, get(scores, k * stride + i, width), out_width)
+            for k in range(16):
+                put(out, i * columns + first + k, get(scores, (first + k) * stride + i, width), out_width)
+    for k in range(columns - columns % 16, columns):
+        for i in range(count):
+            put(out, i * columns + k, get(scores, k * stride + i, width), out_width)
 
 
 cdef void predict_chunk(void* context, int64_t chunk, int thread) noexcept nogil:

@@ -127,13 +127,14 @@ cdef int prepare_update(Stepper self, trainer) except -1:
 cdef int prepare_lazy_penalty(Stepper self, plan, const char* defers) except -1:
     cdef bint shrinks = self.penalises_idle and self.step.l1 != 0
     cdef int64_t part, most = min(self.layout.X.features, row_start(&self.layout.X, self.layout.X.rows))
+    among = "some" if defers else "all"
     self.lazy = LazyPenalty()
     self.lazy.prepare(plan, &self.layout, self.weights, self.summed, defers, self.batch_size, shrinks)
     if shrinks:
-        self.forward = <Product><uintptr_t>plan.sparse_product("forward", False, "some" if defers else "all")
+        self.forward = <Product><uintptr_t>plan.sparse_product("forward", False, among)
     if shrinks or self.summed != NULL or not self.fused:
         also = "list" if not self.fused else "shrink" if shrinks else "average"
-        self.backward = <Product><uintptr_t>plan.sparse_product("backward", False, also)
+        self.backward = <Product><uintptr_t>plan.sparse_product("backward", False, also, among if self.fused else "all")
     for part in range(self.slices):
         self.parts[part].layout.shift = defers
         if not self.fused:

@@ -268,9 +268,8 @@ class Trainer:
 
         self.columns = _columns(plan, self._scaling if settings.rate is None else _UNSCALED, settings)
         averages = settings.average_from >= 0
-        # The dense kernel takes plain steps only. The sparse one takes on any one of these besides.
-        extras = averages * plan.sparse + bool(settings.l1) + (self.columns.scale is not None)
-        self.fused = settings.rule == "sgd" and extras <= plan.sparse
+        fusible = not (averages and settings.l1) if plan.sparse else not settings.l1 and self.columns.scale is None
+        self.fused = settings.rule == "sgd" and fusible
         self.weights = buffer("weights", True)
         self.gradient = None if self.fused and self.columns.scale is None else plan.zeros()
         if plan.sparse and self.gradient is not None and not self.fused:

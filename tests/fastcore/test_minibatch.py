@@ -115,7 +115,7 @@ def test_an_epoch_longer_than_the_penalty_is_deferred(average_from):
 
 
 @pytest.mark.parametrize("outputs", [1, 5])
-@pytest.mark.parametrize(("l1", "average_from"), [(0.0, -1), (0.01, -1), (0.01, 1)])
+@pytest.mark.parametrize(("l1", "average_from"), [(0.0, -1), (0.01, -1), (0.0, 1), (0.01, 1)])
 def test_the_automatic_rate_takes_the_same_steps_on_sparse_and_dense_columns_of_any_size(l1, average_from, outputs):
     X, labels, _ = make(rows=300, outputs=outputs)
     X[:, 3] += 50
