@@ -63,8 +63,8 @@ def _first_fit_race(solver: str, peer: str, data: Data) -> Race:
 
 
 def _train(launch: Launch, threads: int) -> Callable[[], Timed]:
-    """Like the script, it fits all rows and is scored on them."""
-    return partial(run_neurons, "train", launch.file, "--test-size", "0", "--json")
+    """Like the script, it fits all rows with C = 1, and is scored on them."""
+    return partial(run_neurons, "train", launch.file, "--C", "1", "--test-size", "0", "--json")
 
 
 def _reported(problem: Problem, answer: str) -> tuple[Problem, Weights]:
