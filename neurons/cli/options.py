@@ -101,7 +101,11 @@ summary = _group(
 
 settings = _group(
     click.option(
-        "--C", "-C", "C", type=NumberOr("auto"), help="Inverse penalty; inf for none, auto to cross-validate."
+        "--C",
+        "-C",
+        "C",
+        type=NumberOr("auto"),
+        help="Inverse penalty; inf for none, auto to cross-validate.  [default: chosen for tables, else 1]",
     ),
     click.option("--alpha", type=NumberOr("auto"), help="1 / C, for exact fits; auto to cross-validate."),
     click.option("--weight-decay", type=float, help="The penalty per row, in place of C."),

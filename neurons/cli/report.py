@@ -11,9 +11,12 @@ from rich.cells import cell_len
 
 from ..errors import counted, listed, printable
 from ..tabular.encoding.curves import Curve
+from ..tabular.encoding.encoding import columns_of
+from ..tabular.encoding.pairs import Pair
 from ..tabular.encoding.parts import Categories
 from ..tabular.evaluation import Evaluation
 from ..tabular.model import Model
+from ..tabular.search import Tuning
 from ..tabular.training import Training
 from ..tabular.weights import CurveWeights
 
@@ -34,6 +37,7 @@ def model_facts(model: Model, top: int = SHOWN_WEIGHTS, original_units: bool = F
         "schema": [asdict(column) for column in model.encoding.schema],
         "multilabel": model.is_multilabel,
         "features": model.encoding.width,
+        "pairs": _pairs(model),
         "classes": model.classes,
         "threshold": model.threshold,
         "cutoff": model.cutoff,
@@ -54,10 +58,16 @@ def training_facts(training: Training) -> dict[str, Any]:
         "train": training.train.to_dict(),
         "test": training.test and training.test.to_dict(),
         "refit": training.refitted,
+        "search": _search_facts(training.tuning),
     }
     if (summary := training.summary) is not None:
         facts["summary"] = _summary_facts(summary) | {"references": _references(training.model)}
     return facts
+
+
+def _search_facts(tuning: Tuning) -> dict[str, Any] | None:
+    tried = [{"alpha": alpha, "loss": loss} for alpha, loss in tuning.losses.items()]
+    return _plain({"rows": tuning.rows, "alpha": tuning.alpha, "tried": tried}) if tuning.rows else None
 
 
 def _summary_facts(summary: Any) -> dict[str, Any]:
@@ -105,6 +115,8 @@ def show_training(training: Training, output: str | None, plot: str | None) -> N
     _say("")
     if hasattr(model.estimator, "C_"):
         _say(f"Cross-validation chose C = {model.estimator.C_:.4g}, or alpha = {model.estimator.alpha_:.4g}.")
+    if (alpha := training.tuning.alpha) is not None:
+        _say(f"Validation in {training.tuning.rows:,} training rows chose C = {1 / alpha:.4g}, or alpha = {alpha:.4g}.")
     if training.refitted:
         _say(f"Refitted on all {training.rows:,} rows. The weights are the refit's; the scores are from before it.")
     _say(f"Fitting time: {training.fit_seconds:.3f} s")
@@ -150,6 +162,14 @@ def _show_columns(model: Model) -> None:
         f"Using {counted(len(model.columns), 'column')} as {counted(model.encoding.width, 'feature')}: "
         + _joined(described.get(name, name) for name in model.columns)
     )
+    if curved := [part.column for part in model.encoding.parts if isinstance(part, Curve)]:
+        _say(f"Curves: {_joined(curved)}")
+    if pairs := _pairs(model):
+        _say(f"Pairs: {_joined(map(' × '.join, pairs))}")
+
+
+def _pairs(model: Model) -> list[list[str]]:
+    return [columns_of(part) for part in model.encoding.parts if isinstance(part, Pair)]
 
 
 def _show_unlabelled(rows: int) -> None:

@@ -4,6 +4,7 @@ They read their subjects' public attributes, and so import neither the estimator
 """
 
 from .canvas import picture_format, save_figure
+from .curves import plot_curve
 from .fit import plot_loss, plot_regions, plot_weights
 from .scores import plot_calibration, plot_confusion
 from .search import plot_coefficient_path, plot_path, plot_penalty_path, plot_validation_curve
@@ -14,6 +15,7 @@ __all__ = [
     "plot_calibration",
     "plot_coefficient_path",
     "plot_confusion",
+    "plot_curve",
     "plot_loss",
     "plot_path",
     "plot_penalty_path",

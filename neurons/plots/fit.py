@@ -1,6 +1,6 @@
 """Plots of one fitted estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,13 @@ def plot_weights(estimator: Any, feature_names: Sequence[str] | None = None, ax:
 
 
 def plot_regions(
-    estimator: Any, X: Any, y: Any, feature_names: Sequence[str] | None = None, ax: Axes | None = None
+    estimator: Any,
+    X: Any,
+    y: Any,
+    feature_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+    *,
+    decision_function: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Axes:
     """Where a model of two features answers which class, under the rows X with their labels y.
 
@@ -99,6 +105,8 @@ def plot_regions(
         By default, the names that the estimator was fitted with.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
+    decision_function : callable, optional
+        The scores of points, for a model that makes more features of the two.
 
     Examples
     --------
@@ -114,7 +122,9 @@ def plot_regions(
     ax = labelled_axes(ax, "Decision regions", *names_of(estimator, feature_names, np.arange(2)))
     margin = np.where(np.ptp(X, axis=0) > 0, 0.08 * np.ptp(X, axis=0), 1)
     across, up = np.linspace(X.min(axis=0) - margin, X.max(axis=0) + margin, 400).T
-    scores = np.stack(np.meshgrid(across, up), axis=-1) @ estimator.coef_.T + estimator.intercept_
+    points = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    scores = decision_function(points) if decision_function else points @ estimator.coef_.T + estimator.intercept_
+    scores = scores.reshape(len(up), len(across), -1)
     choices = scores[..., 0] > 0 if scores.shape[-1] == 1 else scores.argmax(axis=-1)
     colours = colormaps["tab10"](np.arange(len(classes)) % 10)
     extent = (across[0], across[-1], up[0], up[-1])

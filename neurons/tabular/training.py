@@ -13,10 +13,11 @@ from ..estimators import LogisticRegression
 from ..estimators.linear_model import LinearModel
 from .cutoff import Goal, check_cutoff, choose_cutoff, read_cutoff
 from .encoding import Choices, TrainingSet, read_training_set
+from .encoding.parts import Numbers
 from .evaluation import Evaluation, labelled_batches, new_evaluation
 from .fitting import FOLDS, Fitter, rows_of
 from .model import Model, check_threshold
-from .reading import Data, Paths, ReadOptions, Source
+from .reading import Batch, Data, Paths, ReadOptions, Source
 from .reading.names import match_names
 from .search import Tuning
 from .summary import SummaryOptions, check_summary, complete_rows, summarise, unpenalised
@@ -48,6 +49,13 @@ class Training:
     @property
     def refitted(self) -> bool:
         return self.model is not self.judged
+
+    def scores_at(self, points: np.ndarray) -> np.ndarray:
+        """The scores of a `judged` model of two numbers, at points in the units of `sample`."""
+        numbers: Any = self.judged.encoding.parts[0]
+        columns = dict(zip(numbers.columns, (points * numbers.scale + numbers.mean).T.copy(), strict=True))
+        X = self.judged.encoding.transform(Batch(None, np.arange(len(points)), columns))  # type: ignore[arg-type]
+        return self.judged.estimator.decision_function(X)
 
 
 def train(
@@ -167,11 +175,16 @@ def train(
     if on_test is not None:
         on_test.add(X_test, y_test, test_weights)
         del X_test, validation
-    picks = np.unique(np.linspace(0, len(y) - 1, 1000 if X.shape[1] == 2 else 1).astype(np.intp))
+    first, *terms = judged.encoding.parts
+    is_plane = X.shape[1] == 2 or (
+        isinstance(first, Numbers) and first.width == len(first.columns) == 2 and len(terms) == len(fitter.tuning.terms)
+    )
+    picks = np.unique(np.linspace(0, len(y) - 1, 1000 if is_plane else 1).astype(np.intp))
+    sample = X[picks][:, :2] if is_plane else X[picks], y[picks]
     on_train = new_evaluation(judged, sampling.weights is not None).add(X, y, sampling.weights)
     result = Training(
         judged, judged, on_train, on_test, len(held), rows.unlabelled, rows.roles.dropped,
-        [], fitter.search_seconds + seconds, (X[picks], y[picks]), table, incomplete, fitter.tuning,
+        [], fitter.search_seconds + seconds, sample, table, incomplete, fitter.tuning,
     )  # fmt: skip
     del X
     if refit and held.any():
