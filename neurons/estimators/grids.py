@@ -14,7 +14,8 @@ _PAST_ROUNDING = 1 + 1e-9
 
 # For the L2 penalty alone, and with any L1: values in a decade, the first values, and those that each extension adds.
 _RIDGE, _LASSO = (3, 10, 3), (10, 20, 5)
-_LEAST_GAIN = 1e-6  # of the scores' size
+# Of the scores' size. Once the training rows are separated, a log loss can creep on for dozens of decades.
+_LEAST_GAIN, _LEAST_SATURATED_GAIN = 1e-6, 1e-3
 _CLEAR_LOSS = 0.01  # of the best score
 _CLEAR_FIT = 0.05  # of the training loss there
 _SATURATED = 0.999  # of the deviance explained
@@ -68,7 +69,7 @@ class GrowingGrid:
         self._density, first, self._extension = _LASSO if l1_ratios.any() else _RIDGE
         self._steps = range(first + 1)
         if not l1_ratios.any():  # round values, which the order of rows can't move
-            self._top = 10.0 ** np.ceil(np.log10(self._top) - 0.01)
+            self._top = 10.0 ** np.floor(np.log10(self._top) + 0.01)
 
     @property
     def first(self) -> np.ndarray:
@@ -83,12 +84,14 @@ class GrowingGrid:
             return self._at(range(0))
         curve = np.fmax.reduce(scores)
         curve[np.isnan(curve)] = -np.inf
-        best, gain = curve.max(), _LEAST_GAIN * np.abs(curve[np.isfinite(curve)]).max(initial=0)
+        best, size = curve.max(), np.abs(curve[np.isfinite(curve)]).max(initial=0)
+        saturated = losses[:, -1].max() < (1 - _SATURATED) * self._null_loss
+        gain = size * (_LEAST_SATURATED_GAIN if saturated else _LEAST_GAIN)
         # A score may rest, as accuracy does, or as any does between columns of unlike scales, and then rise again.
         at = np.unravel_index(np.nanargmax(scores), scores.shape)
         has_fallen = curve[-1] < best - max(errors[at], _CLEAR_LOSS * abs(best))
         overfits = has_fallen and losses[at[0], -1] < (1 - _CLEAR_FIT) * losses[at]
-        can_change = self._at(steps)[-1] > self._floor and losses[:, -1].max() > (1 - _SATURATED) * self._null_loss
+        can_change = self._at(steps)[-1] > self._floor and not saturated
         if curve[-1] > curve[:-1].max() + gain or (can_change and not overfits):
             more = range(steps.stop, steps.stop + self._extension)
         elif curve[0] > curve[1:].max() + gain:

@@ -23,6 +23,7 @@ _MOST_LOOSENING = 10  # of the tolerance: a score's error is then under 1%, whic
 _NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' own noise moves the objective
 _LEAST_SHARED_ENTRIES = 1 << 17  # smaller fits are mostly Python, which threads can't share
 _SHARED_WEIGHTS = 1 << 24  # in all the fits that run at once
+_MOST_TIGHTENED = 40  # values: among more, each fit starts so near its optimum that its score is right to about 0.1%
 _UNFINISHED = (Stop.ITERATIONS, Stop.STALLED)
 
 Scorer = Callable[[Stretch, np.ndarray, int], list[float]]  # of fits, test rows and threads
@@ -85,7 +86,9 @@ class Search:
         alphas, room = self.alphas[columns].tolist(), room_for(self.losses.size, data.outputs)
         goes_on = alphas[-1] == self.alphas.min()
         start = self._ends.pop((number, row), None) if goes_on else None
-        for stretch in trace(data, problem, alphas, self.l1_ratios[row], threads, start, tighten=True):
+        for stretch in trace(
+            data, problem, alphas, self.l1_ratios[row], threads, start, tighten=len(alphas) <= _MOST_TIGHTENED
+        ):
             solutions = stretch.solutions
             these, columns = columns[: len(solutions)], columns[len(solutions) :]
             self.unfinished.update(self.alphas[these][[each.stop in _UNFINISHED for each in solutions]].tolist())
