@@ -24,7 +24,7 @@ SHOWN_WEIGHTS = 12
 SHOWN_CLASSES = 30
 SHOWN_KNOTS = 9
 CLASSES_ACROSS = 12
-LISTED_FACTORS = 1000
+LISTED_FACTORS = 20
 
 
 def model_facts(model: Model, top: int = SHOWN_WEIGHTS, original_units: bool = False) -> dict[str, Any]:
@@ -258,7 +258,7 @@ def _show_curves(model: Model, curves: dict[str, CurveWeights]) -> None:
 
 def _settings(estimator: Any) -> dict[str, Any]:
     settings = estimator.get_params()
-    if np.size(settings.get("penalty_factor")) > LISTED_FACTORS:  # a text has one for each n-gram
+    if np.size(settings.get("penalty_factor")) > LISTED_FACTORS:  # a search gives each feature one
         del settings["penalty_factor"]
     return settings | ({"C": estimator.C_} if hasattr(estimator, "C_") else {})
 

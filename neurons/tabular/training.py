@@ -12,7 +12,9 @@ from ..errors import InputError, listed, quoted
 from ..estimators import LogisticRegression
 from ..estimators.linear_model import LinearModel
 from .cutoff import Goal, check_cutoff, choose_cutoff, read_cutoff
-from .encoding import Choices, TrainingSet, read_training_set
+from .encoding import Choices, Encoding, TrainingSet, read_training_set
+from .encoding.curves import Curve
+from .encoding.pairs import Pair
 from .encoding.parts import Numbers
 from .evaluation import Evaluation, labelled_batches, new_evaluation
 from .fitting import FOLDS, Fitter, rows_of
@@ -38,7 +40,7 @@ class Training:
     dropped: dict[str, str]
     notes: list[str]
     fit_seconds: float
-    sample: tuple[Any, np.ndarray]  # some encoded training rows and their classes, for plots
+    sample: tuple[Any, np.ndarray]  # for a plot of two features: some training rows, and their classes
     summary: Any = None
     incomplete: int = 0  # the rows that a summary left out for their missing values
     tuning: Tuning = field(default_factory=Tuning)
@@ -175,12 +177,7 @@ def train(
     if on_test is not None:
         on_test.add(X_test, y_test, test_weights)
         del X_test, validation
-    first, *terms = judged.encoding.parts
-    is_plane = X.shape[1] == 2 or (
-        isinstance(first, Numbers) and first.width == len(first.columns) == 2 and len(terms) == len(fitter.tuning.terms)
-    )
-    picks = np.unique(np.linspace(0, len(y) - 1, 1000 if is_plane else 1).astype(np.intp))
-    sample = X[picks][:, :2] if is_plane else X[picks], y[picks]
+    sample = _plane(judged.encoding, X, y)
     on_train = new_evaluation(judged, sampling.weights is not None).add(X, y, sampling.weights)
     result = Training(
         judged, judged, on_train, on_test, len(held), rows.unlabelled, rows.roles.dropped,
@@ -205,6 +202,16 @@ def _check_kinds(estimator: Any, choices: Any) -> None:
         raise TypeError(f"choices must be a neurons.Choices, not a {type(choices).__name__}.")
     if choices and not isinstance(choices.reference, Mapping):
         raise TypeError(f"reference must be a dict, such as {{'smoker': 'no'}}, not {choices.reference!r}.")
+
+
+def _plane(encoding: Encoding, X: Any, y: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Some rows of a model that can be drawn in a plane: two features, or two numbers with their curves and pair."""
+    first, *rest = encoding.parts
+    is_plane = X.shape[1] == 2
+    if any(are_terms := [isinstance(part, Curve | Pair) for part in rest]):
+        is_plane = all(are_terms) and isinstance(first, Numbers) and first.width == len(first.columns) == 2
+    picks = np.unique(np.linspace(0, len(y) - 1, 1000).astype(np.intp))
+    return (X[picks][:, :2], y[picks]) if is_plane else (np.zeros((0, 0)), y[:0].copy())
 
 
 def _check_references(rows: TrainingSet, has_summary: bool) -> None:
