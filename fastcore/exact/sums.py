@@ -9,6 +9,7 @@ from ..columns import ColumnTally, Moments
 from ..dataset import Dataset, spread_out
 from ..kernels.plan import Plan, plan_for
 from ..loops.centred import DualPoint
+from ..loops.columns import sparse_power_sums
 from ..loops.curvature import Form, LossCurvature
 from ..loops.hessian import SelectedHessian
 from ..losses import ADALINE, Loss
@@ -172,14 +173,15 @@ class LocalSums:
         return loss_value, loss_gap, plan.views(products)[0], point.total_gradients()
 
     def power_sums(self, centre: np.ndarray) -> np.ndarray:
-        """They are the derivatives of a squared error whose every residual is 1."""
+        """For dense rows, they are the derivatives of a squared error whose every residual is 1."""
         data = self.data
+        if self.sparse:
+            return sparse_power_sums(data, np.ascontiguousarray(centre))
         unit = LocalSums(Dataset(data.X, np.zeros(data.X.shape[0], np.int32), 1, data.weights, data.rows), self.threads)
         frame = Frame(ADALINE, True, centre, precise=True, shifted=True)
         sums = unit.evaluate(frame, np.zeros((1, self.features + 1)), Request(Form.DIAGONAL))
         assert sums.curvature is not None
-        first, second = sums.gradient[0, :-1], sums.curvature[0]
-        return np.array([first, second - centre * (2 * first + centre * self.total_weight) if self.sparse else second])
+        return np.array([sums.gradient[0, :-1], sums.curvature[0]])
 
     def _plan_for(self, frame: Frame) -> Plan:
         return plan_for(self.data.X, self.outputs, precise=frame.precise, shifted=frame.shifted and not self.sparse)
@@ -224,5 +226,5 @@ def deviations(sums: Sums, of_constant: float = 1.0) -> np.ndarray:
         centre, variance = centre + offset, square - offset * offset
         if not (offset * offset > 1e4 * variance).any():
             break
-    noise = (1e-13 if sums.sparse else 1e-28) * centre * centre
+    noise = 1e-28 * centre * centre
     return np.sqrt(np.where(variance > noise, variance, of_constant**2))

@@ -38,6 +38,38 @@ def tally_columns(table, data, uintptr_t kernel):
                 check_signals(&pool)
 
 
+def sparse_power_sums(data, centre):
+    """Σ s · (x − centre) and Σ s · (x − centre)², for each column of a CSR matrix. Repeated entries add up first."""
+    cdef Matrix X = matrix_of(data.X)
+    cdef Examples examples = examples_of(data)
+    cdef ThreadPool pool = thread_pool(1)
+    cdef const double* centres = <double*>readable(centre, FLOAT64, X.features)
+    cdef double[:, ::1] table = np.zeros((X.features, 4))  # the row's value, the weight of rows with one, and the sums
+    cdef double* sums
+    cdef double weight, distance, total = 0
+    cdef int64_t i, j, at, start, stop
+    with nogil:
+        for i in range(examples.count):
+            start, stop = row_start(&X, row_of(&examples, i)), row_start(&X, row_of(&examples, i) + 1)
+            weight = 1 if examples.weights == NULL else examples.weights[i]
+            total += weight
+            for at in range(start, stop):
+                table[index_at(X.indices, at, X.index_width), 0] += get(X.values, at, X.value_width)
+            for at in range(start, stop):
+                j = index_at(X.indices, at, X.index_width)
+                sums = &table[j, 0]
+                if sums[0]:
+                    distance, sums[0] = sums[0] - centres[j], 0
+                    sums[1] += weight
+                    sums[2] += weight * distance
+                    sums[3] += weight * distance * distance
+            if i % 4096 == 0:
+                check_signals(&pool)
+    _, present, first, second = np.asarray(table).T
+    zeros = (total - present) * centre  # exactly 0 for a full column, whose weights were added in the same order
+    return np.array([first - zeros, second + zeros * centre])
+
+
 cdef double elastic_net(const char* reals, int64_t count, int width, double l1, double l2) noexcept nogil:
     """Σ l1 |x| + l2 x² / 2."""
     cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]  # side by side, so that no addition waits for the last

@@ -98,7 +98,7 @@ def _in_column_order(estimator: Any, name: str, default: Any) -> Any:
             return given
         given = given.to_dict()
     if columns is None:
-        raise ValueError(f"{name} is a dict, so X must be a data frame with named columns.")
+        raise ValueError(f"{name} is a dict, so X must be a data frame with named columns when it reaches the model.")
     if unknown := sorted(map(str, given.keys() - set(columns))):
         raise ValueError(f"{name} names {listed(unknown)}, which X lacks.{suggestion(unknown[0], columns)}")
     return [given.get(column, default) for column in columns]

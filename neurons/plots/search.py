@@ -137,6 +137,7 @@ def plot_penalty_path(path: Any, feature_names: Sequence[str] | None = None) -> 
     labelled_axes(bottom, "", "", "deviance explained").plot(places, path.deviance_explained[order])
     counts = bottom.twinx()
     counts.step(places, path.n_nonzero[order], color="0.5", where="mid")
+    counts.locator_params(axis="y", integer=True)
     counts.set_ylabel("weights that are not 0", color="0.4")
     for ax in (top, bottom):
         ax.set(xscale="log", xlabel="alpha" + " (the last is 0)" * (not alphas[-1]))

@@ -26,6 +26,8 @@ from neurons import (
     logistic_path,
     reference,
 )
+from neurons.estimators.per_feature import column_deviations
+from neurons.fastcore import Dataset
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -131,6 +133,16 @@ def test_standardize_is_a_scaler_in_front(kind):
     model = kind(C=0.1, standardize=True).fit(X, y, WEIGHTS)
     assert_allclose(model.decision_function(X), expected.decision_function(X), atol=1e-6)
     assert_allclose(model.to_sklearn().decision_function(X), model.decision_function(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("pieces", [1, 2])
+def test_sparse_columns_have_their_true_deviations(pieces):
+    """Also far from 0, and where entries are repeated."""
+    far = X + np.array([0, 1e9, 0, 0, 0, 0.1, 0])
+    whole = sparse.csr_array(far)
+    arrays = whole.data.repeat(pieces) / pieces, whole.indices.repeat(pieces), whole.indptr * pieces
+    rows = Dataset(sparse.csr_array(arrays, far.shape), np.zeros(240, np.int32), 1, WEIGHTS)
+    assert_allclose(column_deviations(rows, 1), reference.deviations(far, WEIGHTS), rtol=1e-9)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
