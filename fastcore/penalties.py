@@ -1,6 +1,6 @@
 """The penalty: an elastic net or a group lasso, within bounds. Its formulas are in `loops/terms.pyx`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Penalty:
     groups: np.ndarray | None = None
 
     @property
+    def strength(self) -> float:
+        return self.l1 + self.l2
+
+    @property
     def is_bounded(self) -> bool:
         return self.lower is not None or self.upper is not None
 
@@ -41,22 +45,22 @@ class Penalty:
     def is_grouped(self) -> bool:
         return self.groups is not None and self.l1 > 0
 
-    def times(self, strength: float) -> Penalty:
-        return Penalty(self.l1 * strength, self.l2 * strength, *self._arrays())
+    def at(self, l1: float, l2: float) -> Penalty:
+        return Penalty(l1, l2, *self._arrays())
 
     def take(self, features: np.ndarray) -> Penalty:
         """For some features, and whole groups."""
         return Penalty(self.l1, self.l2, *(None if part is None else part[features] for part in self._arrays()))
 
     def without_ridge(self) -> Penalty:
-        return replace(self, l2=0.0)
+        return self.at(self.l1, 0.0)
 
     def _arrays(self) -> tuple[np.ndarray | None, ...]:
         return self.factor, self.scale, self.lower, self.upper, self.groups
 
     def thresholds(self) -> np.ndarray | float:
         """What multiplies each feature's |w|, or its w within a group's norm."""
-        sizes = None if self.groups is None else np.sqrt(np.bincount(self.groups)[self.groups])
+        sizes = None if self.groups is None or not self.l1 else np.sqrt(np.bincount(self.groups)[self.groups])
         return _product(self.l1, self.factor, self.scale, sizes)
 
     def ridges(self) -> np.ndarray | float:

@@ -4,8 +4,9 @@ problem.py      the question, the answer, and the one stopping rule
 solve.py        chooses among the methods, from the problem's shape and from how they fare
 prox_newton.py  every smooth loss, penalty and storage, through `sums` over rows. Its parts are `objective`, `hessian`,
                 `policy`, `lbfgs`, `proximal`, `certificate`, `separation` and `subsample`
-working_set.py  in memory, on copies of a few columns: for L1 on wide data, and for small problems
+working_set.py  in memory, on copies of a few columns: for L1 on wide data, and for small problems.
+                Its `selection` lists their weights
 sdca.py         dual coordinate ascent, for L2 on wide, sparse data
 reductions.py   smaller or tamer problems that have the same answer
-path.py         a series of penalties
+path.py         a series of penalties, with `interpolation` between some of them
 """

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..loops.curvature import Form
+from ..losses import Loss
 from .hessian import Hessian
 from .objective import Objective, Point
 from .sums import Request, matrix_count
@@ -18,6 +19,7 @@ from .sums import Request, matrix_count
 LARGEST_SIDE = 4096  # one factorisation can't be interrupted
 _LEAST_ROOM, _MOST_ROOM = 64 << 20, 384 << 20  # bytes, for Gram matrices; their factors take as much again
 _SAMPLING_COST = 1e7  # of preparing to sample
+_SHORT = 5  # rows' weights: a step that promises less moves few scores far
 _NEAR = 0.7  # of its penalty: the slope from which a zero weight may soon move
 
 # In passes:
@@ -31,6 +33,14 @@ _LEAST_DRAWS = 4
 _LEAST_WHOLE_DRAWS = 10
 _ONLY_DRAWS = 20
 _NEWTON_DRAWS = 30  # accurate enough to do without L-BFGS
+
+
+def blend_for(loss: Loss, decrease: float, value: float) -> float:
+    """A row that is far on the wrong side has a slope but no curvature, so Newton's step would overshoot. Until steps
+    are short, curvature is taken at probabilities that have moved this share of the way to their targets.
+    """
+    share = math.sqrt(abs(decrease) / value) if loss.probabilistic and value > 0 else 0.0
+    return min(share, 0.15) if share > 1e-3 else 0.0
 
 
 class _Offer(NamedTuple):
@@ -49,7 +59,7 @@ class HessianPolicy:
         self._pass = self.sweep + outputs * columns * (1500 + solving)  # with the solver's own arithmetic
         self.room = min(max(4 * self._width * sums.count * sums.row_entries, _LEAST_ROOM), _MOST_ROOM)
         self.spent = self._since_made = 0.0
-        self._value = math.inf
+        self._value, self._row_weight = math.inf, sums.total_weight / sums.count
 
         forms = [Form.DIAGONAL, Form.SHARED if outputs > 1 else Form.BLOCKS]
         if outputs > 1 and not objective.loss.quadratic:
@@ -126,11 +136,13 @@ class HessianPolicy:
         # At zero weights all rows have the same curvature, and a shared Gram matrix is as good as any.
         return form if form is Form.DIAGONAL or self.is_cheap(form) or Form.SHARED not in self._offers else Form.SHARED
 
-    def next(self, present: Hessian, value: float, remaining: float) -> Form:
+    def next(self, present: Hessian, value: float, decrease: float, remaining: float) -> Form:
         """The form to make along with the next pass, if any. `remaining` guesses how many passes are still to come."""
         cost, draws = self._offers[present.form]
         quadratic = self._objective.loss.quadratic
-        if present.whole and cost <= _CHEAP * self._pass and draws > _NEWTON_DRAWS:
+        # After a short step, a new sample would be as far off as the last, whose errors L-BFGS can mend.
+        short = draws < math.inf and decrease < _SHORT * self._row_weight
+        if present.whole and cost <= _CHEAP * self._pass and draws > _NEWTON_DRAWS and not short:
             return Form.NONE if quadratic or remaining <= 1 else present.form
         calm, self._value = value > 0.9 * self._value, value  # until then, a fine Hessian is soon out of date
         form = self._best(min(self.spent / self._pass + (_CREDIT if calm else _CHEAP), max(remaining, _CHEAP)))

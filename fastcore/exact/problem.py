@@ -49,8 +49,10 @@ class Problem(NamedTuple):
             return False
         if not (self.fit_intercept and self.loss.probabilistic):
             return True
-        rarer = [min(total, weight - total) for total in totals.tolist()]
-        return all(abs(e) <= self.imbalance * r or r < 1e-14 * weight for e, r in zip(errors, rarer, strict=True))
+        for error, total in zip(errors, totals.tolist(), strict=True):
+            if (rarer := min(total, weight - total)) > 1e-14 * weight and not abs(error) <= self.imbalance * rarer:
+                return False
+        return True
 
 
 class Stop(Enum):

@@ -16,7 +16,7 @@ from .certificate import Certificate
 from .hessian import Hessian, TooCoarseError
 from .lbfgs import LBFGSMemory
 from .objective import Objective, Point
-from .policy import HessianPolicy
+from .policy import HessianPolicy, blend_for
 from .problem import Problem, Solution, Stop
 from .proximal import NEAR, proximal_step
 from .sums import Request, Sums
@@ -53,7 +53,7 @@ class _Descent:
             solution.objective = point.value
             if stop := self.verdict(point, hessian, decrease, last=setbacks > 2 or not solution.has_room(self.problem)):
                 break
-            form = self.policy.next(hessian, point.value, self.remaining(point, hessian))
+            form = self.policy.next(hessian, point.value, decrease, self.remaining(point, hessian))
             reached = self.search(point, step, decrease, form, hessian)
             if reached is None:  # blame a stale Hessian, then float32, and then a rough Hessian
                 setbacks += 1 if setbacks != 1 or objective.refine() else 2
@@ -152,7 +152,7 @@ class _Descent:
         noise = 4 * objective.rounding * point.value
         along = form is not Form.NONE and self.policy.is_cheap(form)  # in the same pass, at the risk of waste
         expected = max(point.value - decrease / 2, point.value / 2)
-        request = self.policy.request(form, point, hessian, expected) if along else _PLAIN
+        request = self.request(form, point, hessian, expected) if along else _PLAIN
         for _ in range(_TRIALS if 0 < decrease < math.inf else 0):
             parameters = point.parameters + (step if length == 1 else length * step)
             trial = objective.at(parameters if objective.penalty.is_smooth else objective.feasible(parameters), request)
@@ -169,9 +169,14 @@ class _Descent:
                 return self.curve(trial.parameters, form, trial, hessian, (trial, request) if along else None)
             if hoped < noise and length < 1:
                 break
+            along, request = False, _PLAIN
             # The minimum of the parabola through what is known.
             length *= min(max(hoped / (2 * (change + hoped)), 0.1), 0.5) if math.isfinite(change) else 1e-3
         return None
+
+    def request(self, form: Form, near: Point | None, earlier: Hessian | None, value: float) -> Request:
+        blend = blend_for(self.problem.loss, self.decreases[-1], value) if self.decreases else 0.0
+        return self.policy.request(form, near, earlier, value)._replace(blend=blend)
 
     def repeats(self, point: Point, trial: Point) -> bool:
         """Whether steps that no value confirms have stopped shrinking, so that they follow only rounding errors."""
@@ -192,7 +197,7 @@ class _Descent:
         value = near.value if near else earlier.value if earlier else 1
         while True:
             if summed is None:
-                request = self.policy.request(form, near, earlier, value)
+                request = self.request(form, near, earlier, value)
                 summed = self.objective.at(parameters, request), request
             point, request = summed
             try:

@@ -1,6 +1,7 @@
 """Chooses the method. Each improves one `Solution`, and proximal Newton takes over from any that stalls."""
 
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,7 @@ from .reductions import CentredColumns, OccupiedColumns, Reduction, RowSpace, so
 from .sdca import ascend
 from .subsample import start_from_sample
 from .sums import Frame, LocalSums, Request, Sums
-from .working_set import WorkingSet
+from .working_set import MOST_COPIED, WorkingSet
 
 _FEW_WEIGHTS = 1000  # up to here, each is promised to within 0.05 standard errors,
 _STANDARD_ERRORS_GAP = 0.05**2 / 2  # which is this much of the log likelihood
@@ -69,6 +70,14 @@ class Solver:
 
     def __init__(self, sums: Sums) -> None:
         self.sums = sums
+        self.is_serial = False  # it will solve many problems, so a copy of X's columns repays its cost
+
+    @contextmanager
+    def calm(self) -> Iterator[None]:
+        """No warnings of overflow, which solvers check for, and no BLAS threads that would spin beside ours."""
+        is_large = self.sums.outputs * (self.sums.features + 1) >= _UNTHREADED
+        with serial_blas() if is_large else nullcontext(), np.errstate(all="ignore"):
+            yield
 
     @staticmethod
     def of(rows: Dataset | Sums, threads: int) -> Solver:
@@ -79,10 +88,7 @@ class Solver:
         if start is None:
             start = Solution(np.zeros((sums.outputs, sums.features)), np.zeros(sums.outputs))
         solution = Solution(start.coef, start.intercept, sums.total_weight, hint=start.hint)
-        with (
-            nullcontext() if sums.outputs * (sums.features + 1) < _UNTHREADED else serial_blas(),
-            np.errstate(all="ignore"),
-        ):
+        with self.calm():
             self.improve(problem, solution)
         if (
             problem.loss.coupled
@@ -128,7 +134,8 @@ class LocalSolver(Solver):
             if solution.stop is not Stop.STALLED:
                 return
         if problem.penalty.is_ridge and not sums.sparse and sums.count <= min(sums.features / 1.5, _MOST_KERNEL_ROWS):
-            self._descend_in_row_space(problem, solution)
+            with suppress(np.linalg.LinAlgError):  # some columns dwarf the rest
+                self._descend_in_row_space(problem, solution)
             if solution.converged:
                 return
         super().improve(problem, solution)
@@ -176,7 +183,8 @@ class LocalSolver(Solver):
         if free == sums.features * sums.outputs:
             return False
         wide = sums.features > max(_NARROW, 0 if sums.sparse else sums.count // 16)
-        return wide or sums.count * sums.row_entries * sums.outputs <= _SMALL_PASS
+        entries = sums.count * sums.row_entries
+        return wide or entries * sums.outputs <= _SMALL_PASS or (self.is_serial and entries <= MOST_COPIED)
 
     def _has_minimum(self, problem: Problem) -> bool:
         """That depends on the unpenalised columns alone."""

@@ -36,6 +36,7 @@ class Request(NamedTuple):
     reach: np.ndarray | None = None  # outputs × (features + 1): sets each row's chance of being drawn. None takes all.
     columns: np.ndarray | None = None  # ascending, with the intercept's if there is one: for the exact Hessian
     full: np.ndarray | None = None  # whether each of them is mostly not 0
+    blend: float = 0.0  # see `policy.blend_for`
 
 
 class Evaluation(NamedTuple):
@@ -152,7 +153,7 @@ class LocalSums:
             now = np.tile(centres - later, self.outputs)
             selected = SelectedHessian(self.data, *weights, now, frame.loss.coupled, self.threads)
             selected.begin()
-        loss = self._pass.evaluate(parameters, gradient, form, totals, out, reach, selected)
+        loss = self._pass.evaluate(parameters, gradient, form, totals, out, reach, selected, request.blend)
         if out is not None and out.ndim > 2:
             out = out[0] if len(out) == 1 else out.sum(axis=0)
         exact = None if selected is None else _centred(selected.finish(), later, len(selected.bounds) - 1, self.outputs)

@@ -28,4 +28,5 @@ class LossCurvature:
         out: np.ndarray | None = None,
         reach: np.ndarray | None = None,
         selected: SelectedHessian | None = None,
+        blend: float = 0,
     ) -> float: ...

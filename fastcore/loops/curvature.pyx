@@ -16,7 +16,7 @@ from ..runtime.matrix cimport Matrix
 from ..runtime.threadpool cimport ThreadPool, parallel_for, tasks_worth
 from .centred cimport CentredPass
 from .hessian cimport SelectedHessian
-from .passes cimport CHUNK_WORK, LOSS, TOTALS, Block, Shape, row_of, score_block, weights_of
+from .passes cimport CHUNK_WORK, LOSS, TOTALS, Block, Shape, row_of, score_block, soften, weights_of
 
 cpdef enum Form:
     NONE
@@ -47,6 +47,7 @@ cdef class LossCurvature(CentredPass):
     cdef int64_t plain_round_size, short_round_size  # the second is for rounds whose rows' curvature is kept
     # The request in flight
     cdef Form form
+    cdef double blend
     cdef SelectedHessian selected
     cdef double* kept  # outputs × the round's rows: the loss kernel's curvature, for `selected`
     cdef Product squared
@@ -67,13 +68,14 @@ cdef class LossCurvature(CentredPass):
             self.examples.count, self.round_size, 65536, max(ROUND_ENTRIES // self.layout.W.outputs, 4096)
         )
 
-    def evaluate(self, parameters, gradient, Form form=NONE, totals=None, out=None, reach=None, selected=None):
+    def evaluate(self, parameters, gradient, Form form=NONE, totals=None, out=None, reach=None, selected=None, blend=0):
         """Returns the weighted sum of losses, and fills `gradient`. Unless `form` is NONE, it also fills `totals` with
         each output's summed curvature, and `out`: outputs × features for a diagonal, else parts × matrices × columns
         × columns. That must come zeroed, and gets upper triangles, to be summed over the parts.
         """
         cdef int64_t outputs = self.layout.W.outputs
         self.prepare(form, reach, out, selected)
+        self.blend = blend
         self.sum_at(parameters, gradient)
         if form == DIAGONAL:
             self.unload_squares(out)
@@ -128,6 +130,10 @@ cdef class LossCurvature(CentredPass):
         if self.form == NONE:
             return
         cdef int64_t k, i, place = start - self.start
+        if self.layout.W.width == 4:
+            soften(block, <float*>block.curvature, self.layout.W.outputs, self.blend, self.coupled)
+        else:
+            soften(block, <double*>block.curvature, self.layout.W.outputs, self.blend, self.coupled)
         for k in range(self.layout.W.outputs if self.selected is not None else 0):
             for i in range(block.count):
                 self.kept[k * self.short_round_size + place + i] = get(

@@ -40,11 +40,11 @@ cdef class SelectedHessian:
         self.own_entries, self.strip = self.corners[self.outputs], min(STRIP_ROWS, self.examples.count)
         cdef int64_t entries = count * count if coupled else self.own_entries
         cdef double row_work = entries / 2 + 30 * count
-        if self.X.indices != NULL:
+        if store is not None and all([store.columns[self.column_of[a]].rows == NULL for a in range(count)]):
+            self.stored = store.columns
+        elif self.X.indices != NULL:
             link_columns(self)
             row_work, self.strip = 20 * self.X.row_entries, 1
-        elif store is not None:
-            self.stored = store.columns
         self.part_count = task_count(self.examples.count * row_work, 2 * CHUNK_WORK + 30 * entries, 2 if entries < SHARED_ENTRIES else 1)
         self.parts = <Part*>self.arena.take(self.part_count * sizeof(Part))
         cdef Part* part
@@ -126,7 +126,7 @@ cdef void add_rows(SelectedHessian self, int64_t number) noexcept nogil:
     while first < last:
         count = min(self.strip, last - first)
         weigh(self, part, first, count)
-        if self.X.indices == NULL:
+        if self.heads == NULL:
             add_dense(self, part, self.start + first, count)
         else:
             add_sparse(self, part, row_of(&self.examples, self.start + first))

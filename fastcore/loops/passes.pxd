@@ -1,3 +1,4 @@
+from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from ..kernels.signatures cimport LossKernel, Outcome, Product
@@ -179,3 +180,16 @@ cdef inline void apply_loss(
         &unused, &unused, scores, block.stride, outputs, count,
         block.targets + first * width, block.weights + first * width, block.curvature, sums,
     )
+
+
+cdef inline void soften(Block* block, floating* curvature, int64_t outputs, double blend, bint coupled) noexcept nogil:
+    """Raises the loss kernel's curvature, by the weighted gradients in `block.scores`: see `policy.blend_for`."""
+    cdef int64_t i, k
+    cdef const floating* weights = <floating*>block.weights
+    cdef const floating* gradients = <floating*>block.scores
+    cdef floating error, share = <floating>blend
+    for k in range(outputs if blend else 0):
+        for i in range(block.count):
+            error = share * gradients[i] / weights[i]
+            curvature[i] = curvature[i] - error if coupled else max(curvature[i], error, -error)
+        curvature, gradients = curvature + block.stride, gradients + block.stride

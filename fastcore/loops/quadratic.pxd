@@ -15,6 +15,7 @@ cdef class Quadratic:
     cdef double* x  # the weights, and after them whatever else moves with them linearly,
     cdef int64_t state_size  # so many numbers in all
     cdef double* stiffness  # of each group, beside its diagonal
+    cdef int64_t* order  # of a sweep
     cdef int64_t sweeps_per_jump  # that cost as much. 0 if it can't jump
     cdef readonly int64_t sweeps  # taken so far
 
@@ -24,4 +25,31 @@ cdef class Quadratic:
     cdef double slope(self, int64_t a) noexcept nogil  # of the quadratic, at x
     cdef void note_move(self, int64_t a, double move) noexcept nogil
     cdef double curvature(self) noexcept nogil  # (x − start)ᵀ H (x − start)
-    cdef void jump(self) noexcept nogil
+    cdef int jump(self, double negligible, int64_t most_sweeps) except -1 nogil  # it may forgo a `negligible` gain
+
+
+cdef inline double linear_value(Quadratic model) noexcept nogil:
+    cdef int64_t a
+    cdef double total = model.terms.change(model.x, model.start)
+    for a in range(model.count):
+        total += model.gradient[a] * (model.x[a] - model.start[a])
+    return total
+
+
+cdef inline double value(Quadratic model) noexcept nogil:
+    return linear_value(model) + 0.5 * model.curvature()
+
+
+cdef inline void set_weight(Quadratic model, int64_t a, double x) noexcept nogil:
+    if x != model.x[a]:
+        model.note_move(a, x - model.x[a])
+        model.x[a] = x
+
+
+cdef inline double dot(const double* a, const double* b, int count) noexcept nogil:
+    cdef int i
+    cdef double first = a[count - 1] * b[count - 1] if count & 1 else 0, second = 0
+    for i in range(0, count - 1, 2):
+        first += a[i] * b[i]
+        second += a[i + 1] * b[i + 1]
+    return first + second

@@ -1,29 +1,30 @@
 """The subproblem of a proximal Newton step: the minimum of a quadratic plus the penalty.
 
 Coordinate descent finds which weights rest at a kink or a bound (Friedman, Hastie and Tibshirani 2010). Correlated
-columns make it crawl. So a Hessian that is at hand finishes the other weights by a direct solve, and one that is not
-gets Anderson extrapolation (Bertrand and Massias 2021).
+columns make it crawl, the more so in a fixed order. So the order is random, and now and then the weights that are free
+jump to their joint minimum.
 """
 
 from libc.math cimport fabs, sqrt
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove
 from scipy.linalg.cython_blas cimport daxpy, dgemm, drot, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from ..runtime.buffers cimport FLOAT64, INT64, readable, writable
 from ..runtime.threadpool cimport ThreadPool, check_signals, thread_pool
-from .terms cimport Term, growth, highest, lowest, prox
+from .shuffling cimport shuffle
+from .terms cimport Term, growth, highest, is_free, lowest, prox
 
 import numpy as np
 
 cdef enum:
-    DEPTH = 5  # sweeps from which one extrapolation is made
     MOST_JUMPS = 30
 
 
 cdef class Quadratic:
     cdef int prepare(self, Terms terms, start, gradient, int64_t extra_state) except -1:
-        cdef int64_t group
+        cdef int64_t a, group
         self.arena, self.terms, self.count = Arena(), terms, terms.count
         self.held, self.state_size = (start, gradient), self.count + extra_state
         self.start = <double*>readable(start, FLOAT64, self.count)
@@ -31,6 +32,9 @@ cdef class Quadratic:
         self.x = <double*>self.arena.take((self.state_size + self.count + terms.groups) * sizeof(double))
         self.diagonal, self.stiffness = self.x + self.state_size, self.x + self.state_size + self.count
         memcpy(self.x, self.start, self.count * sizeof(double))
+        self.order = <int64_t*>self.arena.take(self.count * sizeof(int64_t))
+        for a in range(self.count):
+            self.order[a] = a
         for group in range(terms.groups):
             self.stiffness[group] = 1
         return 0
@@ -40,13 +44,12 @@ cdef class Quadratic:
         the decrease that they would bring if the quadratic were linear.
         """
         cdef ThreadPool pool = thread_pool(1)
-        cdef double* trail = NULL
         cdef double gain, gained = 0, earlier = 0
-        cdef int64_t waited = 0, jumps = 0, size = self.state_size
-        if self.sweeps_per_jump == 0 or self.sweeps_per_jump > DEPTH:
-            trail = <double*>self.arena.take((DEPTH + 1) * size * sizeof(double))
+        cdef int64_t waited = 0, jumps = 0
+        cdef uint64_t random = 0
         with nogil:
             while self.sweeps < most_sweeps and jumps < MOST_JUMPS:
+                shuffle(self.order, self.count, &random)
                 gain = sweep(self)
                 gained, waited, self.sweeps = gained + gain, waited + 1, self.sweeps + 1
                 # Were the gains a geometric series, gain² / (earlier − gain) would be left.
@@ -56,12 +59,8 @@ cdef class Quadratic:
                     break
                 earlier = gain
                 if waited == self.sweeps_per_jump:
-                    self.jump()
+                    self.jump(accuracy * gained, most_sweeps)
                     gained, waited, jumps = -value(self), 0, jumps + 1
-                elif trail != NULL:
-                    memcpy(trail + (waited - 1) % (DEPTH + 1) * size, self.x, size * sizeof(double))
-                    if waited % (DEPTH + 1) == 0:
-                        gained, earlier = -extrapolate(self, trail), 0
                 check_signals(&pool)
         weights = np.empty(self.count)
         memcpy(writable(weights, FLOAT64, self.count), self.x, self.count * sizeof(double))
@@ -76,26 +75,8 @@ cdef class Quadratic:
     cdef double curvature(self) noexcept nogil:
         return 0
 
-    cdef void jump(self) noexcept nogil:
-        pass
-
-
-cdef double linear_value(Quadratic model) noexcept nogil:
-    cdef int64_t a
-    cdef double total = model.terms.change(model.x, model.start)
-    for a in range(model.count):
-        total += model.gradient[a] * (model.x[a] - model.start[a])
-    return total
-
-
-cdef inline double value(Quadratic model) noexcept nogil:
-    return linear_value(model) + 0.5 * model.curvature()
-
-
-cdef inline void set_weight(Quadratic model, int64_t a, double x) noexcept nogil:
-    if x != model.x[a]:
-        model.note_move(a, x - model.x[a])
-        model.x[a] = x
+    cdef int jump(self, double negligible, int64_t most_sweeps) except -1 nogil:
+        return 0
 
 
 cdef double sweep(Quadratic model) noexcept nogil:
@@ -103,7 +84,7 @@ cdef double sweep(Quadratic model) noexcept nogil:
     cdef int64_t a
     cdef Term* term
     cdef double x, slope, target, d, gain = 0
-    for a in range(model.count):
+    for a in model.order[: model.count]:
         term = model.terms.terms + a
         if term.group < 0:
             x, slope, d = model.x[a], model.slope(a), model.diagonal[a]
@@ -145,45 +126,6 @@ cdef double step_group(Quadratic model, int64_t group) noexcept nogil:
     return step_group(model, group)
 
 
-cdef double extrapolate(Quadratic model, double* trail) noexcept nogil:
-    """Goes to the mix of the last states whose mix of steps is shortest, if that is lower. Returns the value."""
-    cdef double[DEPTH * DEPTH] products
-    cdef double[DEPTH] mix, steps
-    cdef int64_t a, i, j, size = model.state_size
-    cdef double* last = trail + DEPTH * size
-    cdef double total = 0, before = value(model), after
-    cdef int info, one = 1, depth = DEPTH
-    cdef Term* term
-    for i in range(DEPTH * DEPTH):
-        products[i] = 0
-    for a in range(model.count):
-        for i in range(DEPTH):
-            steps[i] = trail[(i + 1) * size + a] - trail[i * size + a]
-            for j in range(i + 1):
-                products[j * DEPTH + i] += model.diagonal[a] * steps[i] * steps[j]
-    for i in range(DEPTH):
-        mix[i], products[i * DEPTH + i] = 1, products[i * DEPTH + i] * (1 + 1e-11)
-    dpotrf(b"L", &depth, products, &depth, &info)
-    if info:
-        return before
-    dtrsv(b"L", b"N", b"N", &depth, products, &depth, mix, &one)
-    dtrsv(b"L", b"T", b"N", &depth, products, &depth, mix, &one)
-    for i in range(DEPTH):
-        total += mix[i]
-    for i in range(DEPTH - 1):
-        mix[i] /= total
-        for a in range(size):
-            model.x[a] += mix[i] * (trail[(i + 1) * size + a] - last[a])
-    for a in range(model.count):
-        term = model.terms.terms + a
-        set_weight(model, a, min(max(model.x[a], lowest(term, last[a])), highest(term, last[a])))
-    after = value(model)
-    if after < before:
-        return after
-    memcpy(model.x, last, size * sizeof(double))
-    return before
-
-
 cdef inline void add_multiple(double* total, double factor, const double* values, int count) noexcept nogil:
     cdef int i, one = 1
     if count > 24:  # BLAS has the CPU's widest vectors, but costs a call
@@ -191,15 +133,6 @@ cdef inline void add_multiple(double* total, double factor, const double* values
     else:
         for i in range(count):
             total[i] += factor * values[i]
-
-
-cdef inline double dot(const double* a, const double* b, int count) noexcept nogil:
-    cdef int i
-    cdef double first = a[count - 1] * b[count - 1] if count & 1 else 0, second = 0
-    for i in range(0, count - 1, 2):
-        first += a[i] * b[i]
-        second += a[i + 1] * b[i + 1]
-    return first + second
 
 
 cdef class BlockQuadratic(Quadratic):
@@ -252,7 +185,7 @@ cdef class BlockQuadratic(Quadratic):
         self.descent = <double*>self.arena.take(size * (3 + 2 * self.rank + size) * sizeof(double))
         self.direction, self.target = self.descent + size, self.descent + 2 * size
         self.thin, self.factor = self.descent + 3 * size, self.descent + size * (3 + 2 * self.rank)
-        self.sweeps_per_jump = 1 + size // 24 if size > 1 else 0
+        self.sweeps_per_jump = 1 + size // 48 if size > 1 else 0
 
     cdef double slope(self, int64_t a) noexcept nogil:
         return self.gradient[a] + self.pushed[a] + dot(self.V + a * self.rank, self.echo, self.rank)
@@ -269,11 +202,12 @@ cdef class BlockQuadratic(Quadratic):
             total += (self.x[a] - self.start[a]) * (self.pushed[a] + dot(self.V + a * self.rank, self.echo, self.rank))
         return total
 
-    cdef void jump(self) noexcept nogil:
+    cdef int jump(self, double negligible, int64_t most_sweeps) except -1 nogil:
         cdef int64_t b
         for b in range(self.block_count):
             if self.bounds[b + 1] - self.bounds[b] > 1:
                 self.jump_within(self.bounds[b], self.bounds[b + 1])
+        return 0
 
     def remainder(self):
         """After `minimise`: Newton's step on the free weights, which is too small for them to hold, and its decrease."""
@@ -295,12 +229,8 @@ cdef class BlockQuadratic(Quadratic):
         """Lists a block's weights that are free to move, and factorises their Hessian. Returns their number."""
         cdef int64_t a
         cdef int count = 0
-        cdef Term* term
         for a in range(first, last):
-            term = self.terms.terms + a
-            if lowest(term, self.x[a]) < self.x[a] < highest(term, self.x[a]) and (
-                term.group < 0 or self.terms.norms[term.group]
-            ):
+            if is_free(self.terms, a, self.x[a]):
                 self.face[count], self.descent[count] = a, -self.slope(a) - self.terms.slope(a, self.x[a])
                 count += 1
         return count if count and self.factorise(first, count) else 0

@@ -12,12 +12,14 @@ from .column_store cimport Column, ColumnStore
 from .hessian cimport SelectedHessian
 from .passes cimport (
     CHUNK_WORK, LOSS, MAGNITUDE, TOTALS, Block, Examples, Layout, Shape, add_offsets, add_products, examples_of, gather,
-    layout_of, new_block, row_work, rows_of,
+    layout_of, new_block, row_work, rows_of, soften,
 )
-from .quadratic cimport Quadratic
-from .terms cimport Terms
+from .quadratic cimport Quadratic, dot, set_weight, value
+from .terms cimport Terms, confined, is_free
 
 import numpy as np
+
+from ..runtime.buffers import aligned_zeros
 
 cdef enum:
     STRIP_ROWS = 512  # that pass through the loss kernel at once
@@ -38,23 +40,28 @@ cdef class Scores:
     cdef ThreadPool pool
     cdef Block block  # all rows. Its scores are the gradient
     cdef bint coupled
-    cdef LossKernel gradients, dual_point
+    cdef LossKernel gradients, dual_point, given_point
     cdef double* Z
     cdef double* U
-    cdef double* dual
+    cdef readonly object duals
+    cdef double* dual  # their entries
     cdef double* spare
+    cdef double* weighted  # weight · the loss kernel's curvature, once `diagonal` has been asked for
     cdef double* sums  # the kernels', for each part
-    cdef int64_t sums_stride, loss_parts
+    cdef int64_t size, sums_stride, loss_parts
     cdef Reals partials  # of the products with all columns
     # The list of weights
     cdef int64_t count
     cdef const int64_t* output_of
     cdef const int64_t* column_of
     cdef readonly int64_t entries  # in their columns
+    cdef object known_diagonal
     # The call in flight
     cdef int64_t parts
     cdef double length
-    cdef bint dualising
+    cdef LossKernel kernel
+    cdef const double* given  # weighted duals, for the kernel that takes them
+    cdef const double* wanted  # 0 for each weight whose product is not needed
     cdef Reals G
     cdef double* vector  # a number for each weight
     cdef double* target
@@ -63,14 +70,16 @@ cdef class Scores:
     def __init__(self, data, plan, loss, ColumnStore store, int threads):
         self.arena, self.held, self.plan, self.store, self.pool = Arena(), data, plan, store, thread_pool(threads)
         self.layout, self.examples, self.coupled = layout_of(data.X, plan), examples_of(data), loss.coupled
+        self.loss = loss
         self.gradients = <LossKernel><uintptr_t>plan.loss(loss.name, soft=data.soft, curved=True)
         self.dual_point = <LossKernel><uintptr_t>plan.dual_point(loss.name, soft=data.soft, given=False)
         cdef Shape* W = &self.layout.W
         self.block = new_block(self.arena, W, self.examples.count, data.soft, True)
         gather(&self.block, &self.examples, W, NULL, 0, self.examples.count)
         cdef int64_t size = W.padded_outputs * self.block.stride
-        self.Z = <double*>self.arena.take(4 * size * sizeof(double))
-        self.U, self.dual, self.spare = self.Z + size, self.Z + 2 * size, self.Z + 3 * size
+        self.size, self.duals = size, aligned_zeros(size, np.float64)
+        self.Z, self.dual = <double*>self.arena.take(4 * size * sizeof(double)), <double*>writable(self.duals, FLOAT64, size)
+        self.U, self.weighted, self.spare = self.Z + size, self.Z + 2 * size, self.Z + 3 * size
         self.loss_parts = task_count(10 * W.outputs * self.examples.count, TASK_ENTRIES, MOST_PARTS)
         self.sums_stride = round_up(TOTALS + W.outputs + 1, 16)
         self.sums = <double*>self.arena.take(self.loss_parts * self.sums_stride * sizeof(double))
@@ -79,6 +88,7 @@ cdef class Scores:
         """Lists the weights. The intercept's column comes after X's."""
         cdef int64_t j
         self.selection, self.count, self.entries = (outputs, columns), len(columns), 0
+        self.known_diagonal = None
         self.store.fetch(columns)
         self.output_of = rows_of(outputs, self.count, self.layout.W.outputs)
         self.column_of = rows_of(columns, self.count, self.layout.X.features + 1)
@@ -87,12 +97,16 @@ cdef class Scores:
 
     def set(self, weights):
         """Z for these weights."""
-        combine(self, weights, self.Z)
+        memset(self.Z, 0, self.size * sizeof(double))
+        combine(self, <double*>readable(weights, FLOAT64, self.count), self.Z)
         add_offsets(&self.examples, &self.layout.W, self.block.rows, self.block.count, <Reals>self.Z, self.block.stride)
 
-    def aim(self, step):
-        """U for this step."""
-        combine(self, step, self.U)
+    def aim(self, step, bint further=False):
+        """U for this step or, if it goes `further`, for the last and then this one."""
+        cdef const double* moves = <double*>readable(step, FLOAT64, self.count)
+        with nogil:
+            memset(self.U, 0, (not further) * self.size * sizeof(double))
+            combine(self, moves, self.U)
 
     def advance(self, double length):
         cdef int64_t i
@@ -101,26 +115,56 @@ cdef class Scores:
 
     def evaluate(self, double length):
         """The summed loss at Z + length · U. The gradient and the curvature become those there."""
-        self.length, self.dualising, self.G = length, False, self.block.scores
+        self.length, self.kernel, self.G, self.known_diagonal = length, self.gradients, self.block.scores, None
         return apply_kernel(self)[LOSS]
+
+    def soften(self, double blend):
+        soften(&self.block, <double*>self.block.curvature, self.layout.W.outputs, blend, self.coupled)
+        self.known_diagonal = None
 
     def dualise(self):
         """Makes the dual point the gradient at Z + U, linearised. Returns its Fenchel-Young gap at Z."""
-        self.length, self.dualising, self.G = 0, True, <Reals>self.dual
+        self.length, self.kernel, self.G, self.given = 0, self.dual_point, <Reals>self.dual, NULL
+        return apply_kernel(self)[MAGNITUDE]
+
+    def gap_of(self, duals):
+        """The Fenchel-Young gap of this dual point at Z + U."""
+        if self.given_point == NULL:
+            self.given_point = <LossKernel><uintptr_t>self.plan.dual_point(self.loss.name, soft=self.held.soft, given=True)
+        self.kernel = self.given_point
+        self.length, self.G, self.given = 1, <Reals>self.dual, <double*>readable(duals, FLOAT64, self.size)
         return apply_kernel(self)[MAGNITUDE]
 
     def totals(self):
         """Each output's Σ G, for the G that was made last."""
         return [total for total in self.sums[TOTALS : TOTALS + self.layout.W.outputs]]
 
-    def products(self, bint dual):
-        """Each weight's column times G."""
-        out, self.G = np.empty(self.count), <Reals>self.dual if dual else self.block.scores
-        self.vector = <double*>writable(out, FLOAT64, self.count)
-        self.parts = task_count(self.entries, TASK_ENTRIES, min(4 * MOST_PARTS, self.count))
+    def products(self, duals):
+        """Each weight's column times these duals or, for None, times the gradient."""
+        out = np.empty(self.count)
+        cdef double* products = <double*>writable(out, FLOAT64, self.count)
+        cdef double* G = duals_of(self, duals)
         with nogil:
-            parallel_for(&self.pool, multiply_part, <void*>self, self.parts)
+            multiply(self, G, NULL, products)
         return out
+
+    def diagonal(self):
+        """Of the Hessian. It is above 0."""
+        cdef int64_t i, k, at
+        if self.known_diagonal is not None:
+            return self.known_diagonal
+        self.known_diagonal = np.empty(self.count)
+        self.vector = <double*>writable(self.known_diagonal, FLOAT64, self.count)
+        cdef const double* curvature = <double*>self.block.curvature
+        with nogil:
+            for k in range(self.layout.W.outputs):
+                for i in range(self.examples.count):
+                    at = k * self.block.stride + i
+                    self.weighted[at] = (<double*>self.block.weights)[i] * curvature[at]
+                    self.spare[at] = self.weighted[at] * (1 - self.coupled * curvature[at])
+            self.parts = task_count(self.entries, TASK_ENTRIES, min(4 * MOST_PARTS, self.count))
+            parallel_for(&self.pool, square_part, <void*>self, self.parts)
+        return self.known_diagonal
 
     def product_sizes(self):
         """For each product with the dual point, a bound on the sum of its terms' sizes."""
@@ -138,12 +182,12 @@ cdef class Scores:
             sizes[a] = sqrt(column.count * total)
         return out
 
-    def all_products(self, bint dual):
-        """Outputs × features: every column of X, as it is, times G."""
+    def all_products(self, duals):
+        """Outputs × features: as `products`, for every column of X as it is."""
         cdef Shape* W = &self.layout.W
         cdef double work = self.examples.count * row_work(&self.layout)
         cdef bint sparse = self.layout.X.indices != NULL
-        self.backward, self.G = <Product><uintptr_t>self.plan.backward, <Reals>self.dual if dual else self.block.scores
+        self.backward, self.G = <Product><uintptr_t>self.plan.backward, <Reals>duals_of(self, duals)
         self.parts = task_count(work, CHUNK_WORK, 2 if sparse else min(MOST_PARTS, 1 + self.layout.X.features // 64))
         out = self.plan.zeros()
         cdef double* total = <double*>writable(out, FLOAT64, W.size)
@@ -163,6 +207,10 @@ cdef class Scores:
         with nogil:
             selected.add(0, self.examples.count, <double*>self.block.curvature, self.block.stride)
         return selected.finish()
+
+
+cdef double* duals_of(Scores self, duals) except NULL:
+    return <double*>(self.block.scores if duals is None else readable(duals, FLOAT64, self.size))
 
 
 cdef inline double* line_of(Scores self, void* grid, int64_t a) noexcept nogil:
@@ -189,7 +237,8 @@ cdef void kernel_part(void* context, int64_t part, int thread) noexcept nogil:
 
 cdef void kernel_rows(Scores self, int64_t part) noexcept nogil:
     cdef Block block = self.block
-    cdef int64_t i, k, count, start = first_row(self, part, self.loss_parts)
+    cdef bint dualising = self.kernel != self.gradients
+    cdef int64_t i, k, at, count, start = first_row(self, part, self.loss_parts)
     cdef int64_t stop = first_row(self, part + 1, self.loss_parts), outputs = self.layout.W.outputs
     cdef double* sums = self.sums + part * self.sums_stride
     cdef double* G = <double*>self.G
@@ -203,23 +252,25 @@ cdef void kernel_rows(Scores self, int64_t part) noexcept nogil:
         for k in range(outputs):
             for i in range(k * block.stride + start, k * block.stride + start + round_up(count, PADDING)):
                 G[i] = Z[i] + length * U[i] if length else Z[i]
-            if self.dualising:
-                i = k * block.stride + start
-                memcpy(self.spare + i, U + i, round_up(count, PADDING) * sizeof(double))
+            at = k * block.stride + start
+            if dualising and self.given == NULL:
+                memcpy(self.spare + at, U + at, round_up(count, PADDING) * sizeof(double))
+            elif dualising:
+                for i in range(count):
+                    self.spare[at + i] = self.given[at + i] / (<double*>block.weights)[start + i]
         i = start * sizeof(double)
-        (self.dual_point if self.dualising else self.gradients)(
+        self.kernel(
             &unused, &unused, self.G + i, block.stride, outputs, count, block.targets + i, block.weights + i,
-            (<Reals>self.spare if self.dualising else block.curvature) + i, sums,
+            (<Reals>self.spare if dualising else block.curvature) + i, sums,
         )
         start += count
 
 
-cdef int combine(Scores self, weights, double* target) except -1:
-    self.vector, self.target = <double*>readable(weights, FLOAT64, self.count), target
+cdef int combine(Scores self, const double* weights, double* target) except -1 nogil:
+    """Adds the columns, times these weights, to outputs × rows."""
+    self.vector, self.target = <double*>weights, target
     self.parts = task_count(self.entries, TASK_ENTRIES + 40 * self.count, 2)
-    with nogil:
-        parallel_for(&self.pool, combine_part, <void*>self, self.parts)
-    return 0
+    return parallel_for(&self.pool, combine_part, <void*>self, self.parts)
 
 
 cdef void combine_part(void* context, int64_t part, int thread) noexcept nogil:
@@ -230,8 +281,6 @@ cdef void combine_rows(Scores self, int64_t part) noexcept nogil:
     cdef int64_t a, k, start = first_row(self, part, self.parts), stop = first_row(self, part + 1, self.parts)
     cdef Column column
     cdef double* line
-    for k in range(self.layout.W.outputs):
-        memset(self.target + k * self.block.stride + start, 0, (stop - start) * sizeof(double))
     for a in range(self.count):
         if self.vector[a]:
             column, line = self.store.columns[self.column_of[a]], line_of(self, self.target, a)
@@ -277,6 +326,12 @@ cdef inline double column_dot(const Column* column, const double* line) noexcept
     return first + second
 
 
+cdef int multiply(Scores self, const double* G, const double* wanted, double* out) except -1 nogil:
+    self.G, self.wanted, self.vector = <Reals>G, wanted, out
+    self.parts = task_count(self.entries, TASK_ENTRIES, min(4 * MOST_PARTS, self.count))
+    return parallel_for(&self.pool, multiply_part, <void*>self, self.parts)
+
+
 cdef void multiply_part(void* context, int64_t part, int thread) noexcept nogil:
     multiply_columns(<Scores>context, part)
 
@@ -284,7 +339,24 @@ cdef void multiply_part(void* context, int64_t part, int thread) noexcept nogil:
 cdef void multiply_columns(Scores self, int64_t part) noexcept nogil:
     cdef int64_t a
     for a in range(self.count * part // self.parts, self.count * (part + 1) // self.parts):
-        self.vector[a] = column_dot(self.store.columns + self.column_of[a], line_of(self, self.G, a))
+        if self.wanted == NULL or self.wanted[a]:
+            self.vector[a] = column_dot(self.store.columns + self.column_of[a], line_of(self, self.G, a))
+
+
+cdef void square_part(void* context, int64_t part, int thread) noexcept nogil:
+    square_columns(<Scores>context, part)
+
+
+cdef void square_columns(Scores self, int64_t part) noexcept nogil:
+    cdef int64_t a, at
+    cdef Column column
+    cdef const double* second
+    cdef double total, other
+    for a in range(self.count * part // self.parts, self.count * (part + 1) // self.parts):
+        column, second, total, other = self.store.columns[self.column_of[a]], line_of(self, self.spare, a), 1e-290, 0
+        for at in range(column.count):
+            total, other = other, total + column.values[at] ** 2 * second[column.rows[at] if column.rows else at]
+        self.vector[a] = total + other
 
 
 cdef void multiply_all(void* context, int64_t part, int thread) noexcept nogil:
@@ -314,38 +386,108 @@ cdef class ColumnQuadratic(Quadratic):
     """
 
     cdef Scores scores
-    cdef double* weighted  # outputs × rows: weight · the loss kernel's curvature
     cdef double* U
     cdef double* mean
+    cdef double* scratch  # for a jump
 
     def __init__(self, Terms terms, start, gradient, Scores scores):
-        cdef int64_t a, i, k, at, stride = scores.block.stride, outputs = scores.layout.W.outputs
+        cdef int64_t stride = scores.block.stride, outputs = scores.layout.W.outputs
         if terms.count != scores.count:
             raise ValueError("The penalty is for another list of weights.")
         self.prepare(terms, start, gradient, (outputs + scores.coupled) * stride)
         self.scores, self.U, self.mean = scores, self.x + self.count, self.x + self.count + outputs * stride
-        cdef const double* curvature = <double*>scores.block.curvature
-        cdef const double* weights = <double*>scores.block.weights
-        cdef double* second = scores.spare
-        cdef const Column* column
-        cdef double total, other
-        self.weighted = <double*>self.arena.take(outputs * stride * sizeof(double))
-        with nogil:
-            for k in range(outputs):
-                for i in range(scores.examples.count):
-                    at = k * stride + i
-                    self.weighted[at] = weights[i] * curvature[at]
-                    second[at] = self.weighted[at] * (1 - scores.coupled * curvature[at])
-            for a in range(self.count):
-                column, second = scores.store.columns + scores.column_of[a], line_of(scores, scores.spare, a)
-                total, other = 1e-290, 0
-                for at in range(column.count):
-                    total, other = other, total + column.values[at] ** 2 * second[column.rows[at] if column.rows else at]
-                self.diagonal[a] = total + other
+        memcpy(self.diagonal, readable(scores.diagonal(), FLOAT64, self.count), self.count * sizeof(double))
+        self.sweeps_per_jump = 2
+
+    def aim(self, bint further):
+        """As `Scores.aim`, for the step that it has found."""
+        cdef int64_t i
+        for i in range(self.scores.layout.W.outputs * self.scores.block.stride):
+            self.scores.U[i] = self.U[i] + (self.scores.U[i] if further else 0)
+
+    cdef int jump(self, double negligible, int64_t most_sweeps) except -1 nogil:
+        """Conjugate gradients on the free weights, until too many have passed a kink. Those are then put back on it."""
+        cdef int64_t a, count = self.count, size = self.state_size, began = self.sweeps
+        if self.scratch == NULL:
+            with gil:
+                self.scratch = <double*>self.arena.take((3 * size + 3 * count) * sizeof(double))
+        # These three are laid out as the state is.
+        cdef double* step = self.scratch
+        cdef double* direction = step + size
+        cdef double* saved = direction + size
+        cdef double* residual = saved + size
+        cdef double* product = residual + count
+        cdef double* inverse = product + count  # of the diagonal, or 0 for a weight that is not free
+        cdef double length, overshoot, x, earlier, gained = 0, norm = 0
+        memset(step, 0, 2 * size * sizeof(double))
+        self.terms.measure(self.x)
+        for a in range(count):
+            inverse[a] = is_free(self.terms, a, self.x[a]) / (self.diagonal[a] + self.terms.terms[a].l2)
+            product[a] = 0
+        self.multiply(self.U, inverse, product)
+        for a in range(count):
+            residual[a] = -(self.gradient[a] + product[a] + self.terms.slope(a, self.x[a]))
+            direction[a] = inverse[a] * residual[a]
+            norm += direction[a] * residual[a]
+        while norm > 0 and self.sweeps < most_sweeps:
+            self.sweeps += 1
+            self.find_moves(direction)
+            self.multiply(direction + count, inverse, product)
+            self.terms.add_product(self.x, direction, product)
+            length = norm / dot(direction, product, count)
+            if not 0 < length < 1e12:
+                break
+            for a in range(size):
+                step[a] += length * direction[a]
+            earlier, norm, overshoot, gained = norm, 0, 0, gained + 0.5 * length * norm
+            for a in range(count):
+                residual[a] -= length * product[a]
+                product[a], x = inverse[a] * residual[a], self.x[a] + step[a]
+                norm += product[a] * residual[a]
+                overshoot += self.diagonal[a] * (x - confined(self.terms.terms + a, x, self.x[a])) ** 2
+            if overshoot > gained or 0.5 * length * earlier * (1 + self.sweeps - began) < negligible:
+                break
+            for a in range(count):
+                direction[a], product[a] = product[a] + norm / earlier * direction[a], 0
+        earlier, length = value(self), 1
+        memcpy(saved, self.x, size * sizeof(double))
+        while length > 0.01:
+            for a in range(size):
+                self.x[a] += length * step[a]
+            for a in range(count):
+                set_weight(self, a, confined(self.terms.terms + a, self.x[a], saved[a]))
+            if value(self) < earlier:
+                break
+            memcpy(self.x, saved, size * sizeof(double))
+            length *= 0.3
+        return 0
+
+    cdef int find_moves(self, double* state) except -1 nogil:
+        """Completes a state from its weights."""
+        cdef int64_t i, k, stride = self.scores.block.stride, outputs = self.scores.layout.W.outputs
+        cdef double* U = state + self.count
+        cdef const double* p = <double*>self.scores.block.curvature
+        memset(U, 0, (self.state_size - self.count) * sizeof(double))
+        combine(self.scores, state, U)
+        for k in range(outputs if self.scores.coupled else 0):
+            for i in range(self.scores.examples.count):
+                U[outputs * stride + i] += p[k * stride + i] * U[k * stride + i]
+        return 0
+
+    cdef int multiply(self, const double* U, const double* wanted, double* out) except -1 nogil:
+        """The Hessian times the step that has these moves."""
+        cdef int64_t i, k, stride = self.scores.block.stride, outputs = self.scores.layout.W.outputs
+        cdef const double* mean = U + outputs * stride if self.scores.coupled else NULL
+        cdef const double* weighted = self.scores.weighted
+        cdef double* G = self.scores.spare
+        for k in range(outputs):
+            for i in range(k * stride, k * stride + self.scores.examples.count):
+                G[i] = weighted[i] * (U[i] - mean[i - k * stride] if mean else U[i])
+        return multiply(self.scores, G, wanted, out)
 
     cdef double slope(self, int64_t a) noexcept nogil:
         cdef Column column = self.scores.store.columns[self.scores.column_of[a]]
-        cdef const double* weighted = line_of(self.scores, self.weighted, a)
+        cdef const double* weighted = line_of(self.scores, self.scores.weighted, a)
         cdef const double* U = line_of(self.scores, self.U, a)
         cdef const double* mean = self.mean if self.scores.coupled else NULL
         cdef double[4] sums = [self.gradient[a], 0, 0, 0]  # side by side, so that no addition waits for the last
@@ -375,5 +517,5 @@ cdef class ColumnQuadratic(Quadratic):
         for k in range(self.scores.layout.W.outputs):
             for i in range(self.scores.examples.count):
                 move = self.U[k * stride + i] - (self.mean[i] if self.scores.coupled else 0)
-                total += self.weighted[k * stride + i] * move * move
+                total += self.scores.weighted[k * stride + i] * move * move
         return total

@@ -24,6 +24,8 @@ cdef class Terms:
     cdef double slope(self, int64_t a, double x) noexcept nogil
     # Adds the second derivatives in the weights `face` to the upper triangle of a count × count matrix.
     cdef void add_curvature(self, const double* x, const int64_t* face, int count, double* matrix) noexcept nogil
+    # Adds the second derivatives times a direction.
+    cdef void add_product(self, const double* x, const double* direction, double* out) noexcept nogil
     # The penalty at x less that at `start`, with no cancellation.
     cdef double change(self, const double* x, const double* start) noexcept nogil
     # `prox` for all of a group's weights, whose b, d and results are listed as its members are.
@@ -47,3 +49,13 @@ cdef inline double lowest(const Term* term, double x) noexcept nogil:
 
 cdef inline double highest(const Term* term, double x) noexcept nogil:
     return min(term.upper, 0) if term.l1 and x <= 0 and term.group < 0 else term.upper
+
+
+cdef inline double confined(const Term* term, double x, double start) noexcept nogil:
+    return min(max(x, lowest(term, start)), highest(term, start))
+
+
+cdef inline bint is_free(Terms terms, int64_t a, double x) noexcept nogil:
+    """Whether the penalty is smooth round weight a. A group's norm must have been measured."""
+    cdef Term* term = terms.terms + a
+    return lowest(term, x) < x < highest(term, x) and (term.group < 0 or terms.norms[term.group] > 0)

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, sqrt
 
-from ..runtime.buffers cimport FLOAT64, INT64, readable
+from ..runtime.buffers cimport FLOAT64, INT64, readable, writable
 
 
 cdef class Terms:
@@ -62,6 +62,20 @@ cdef class Terms:
                     if other.group == term.group:
                         matrix[i * count + j] -= lean * other.l1 * other.l1 * x[face[j]]
 
+    cdef void add_product(self, const double* x, const double* direction, double* out) noexcept nogil:
+        cdef int64_t a, group
+        cdef double norm, along, l1
+        for a in range(self.count):
+            out[a] += self.terms[a].l2 * direction[a]
+        for group in range(self.groups):
+            norm, along = self.norms[group], 0
+            if norm:
+                for a in self.members[self.starts[group] : self.starts[group + 1]]:
+                    along += self.terms[a].l1 * self.terms[a].l1 * x[a] * direction[a] / (norm * norm)
+                for a in self.members[self.starts[group] : self.starts[group + 1]]:
+                    l1 = self.terms[a].l1
+                    out[a] += l1 * l1 / norm * (direction[a] - along * x[a])
+
     cdef double change(self, const double* x, const double* start) noexcept nogil:
         cdef int64_t group, a
         cdef double total = 0, before, more, difference
@@ -118,6 +132,14 @@ cdef class Terms:
         cdef const double* x = <double*>readable(weights, FLOAT64, size)
         cdef const double* earlier = <double*>readable(start, FLOAT64, size)
         return sum([self.change(x + at * self.count, earlier + at * self.count) for at in range(lists(self, weights))])
+
+    def confine(self, weights, start):
+        """Stops each weight at the first kink or bound on its way from `start`. One that is at a kink stays there."""
+        cdef double* x = <double*>writable(weights, FLOAT64, self.count)
+        cdef const double* earlier = <double*>readable(start, FLOAT64, self.count)
+        cdef int64_t a
+        for a in range(self.count):
+            x[a] = confined(self.terms + a, x[a], earlier[a])
 
     def duality_gap(self, weights, products, rounding, double loss, double loss_gap):
         """How far the objective at these weights, whose summed loss is `loss`, lies above a dual value.

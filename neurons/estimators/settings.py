@@ -186,7 +186,7 @@ def penalties(estimator: Any, total_weight: float) -> tuple[float, float]:
 
 def with_strength(shape: Penalty, alpha: float, l1_ratio: float) -> Penalty:
     l2, l1 = split_penalty(alpha, l1_ratio)
-    return Penalty(l1, l2, shape.factor, shape.scale, shape.lower, shape.upper, shape.groups)
+    return shape.at(l1, l2)
 
 
 def split_penalty(strength: float, l1_ratio: float) -> tuple[float, float]:

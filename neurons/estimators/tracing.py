@@ -41,10 +41,8 @@ def trace(
     tighten: bool = False,
 ) -> Iterator[Stretch]:
     """The solutions at these falling values. `problem` has the penalty's shape."""
-    path = Path(rows, threads, start, tighten=tighten)
-    solutions = (
-        path.solve(problem._replace(penalty=with_strength(problem.penalty, alpha, l1_ratio))) for alpha in alphas
-    )
+    penalties = [with_strength(problem.penalty, alpha, l1_ratio) for alpha in alphas]
+    solutions = Path(rows, threads, start, tighten=tighten).solve_all(problem, penalties)
     features = rows.X.shape[1] if isinstance(rows, Dataset) else rows.features
     length = max(1, min(_WEIGHTS // features, _SCORES // rows.count) // rows.outputs)
     return map(Stretch.of, batched(solutions, length, strict=False))
