@@ -24,6 +24,7 @@ ROUNDING = 8 * EPSILON  # of a sum, beside the sum of its terms' sizes
 _LONGEST_STRIDE = 16
 _LEAST_ROWS, _ROWS_PER_WEIGHT = 500, 8  # in the sample that is corrected
 _CORRECTIONS = 8
+_HIDDEN = 20  # allowed gaps: if the correction promises more, the descent's own Hessian has missed a direction
 _GRADIENT_STEPS = 30  # of conjugate gradients
 
 
@@ -49,6 +50,7 @@ class Certificate:
             decrease > 2 * goal or (decrease > self._retry_below and self._policy.spent < self._retry_after)
         ):
             return None
+        self._is_last = last
         if last:
             self._effort, self._longest_stride = max(self._effort, 10), 1
         features, stride, expected = self._choose(point, hessian, decrease, goal)
@@ -83,14 +85,17 @@ class Certificate:
             return np.clip(objective.sums.count // rows, 1, self._longest_stride)
 
         def plan(features: np.ndarray) -> tuple[np.ndarray, int, float]:
-            stride = int(stride_for(len(features)))
-            while stride > 1 and policy.exact_costs(features, stride // 2)[-1] + 8 * policy.sweep / stride < allowance:
-                stride //= 2
             corrected = np.zeros(objective.shape)
             corrected[:, features] = corrected[:, objective.features :] = math.inf
             rest = objective.terms.duality_gap(point.parameters, point.sums.gradient, corrected, point.sums.loss, 0)
             own = np.sum(np.square(point.gradient[:, objective.features :]).T / (hessian.totals + 1e-300))
-            return features, stride, rest + stride * (0.6 * decrease if len(features) else min(own, 0.6 * decrease))
+            each = 0.6 * decrease if len(features) else min(own, 0.6 * decrease)  # for each row of the stride
+            stride = int(stride_for(len(features)))
+            while stride > 1 and rest + stride * each > 0.9 * goal:
+                if policy.exact_costs(features, stride // 2)[-1] + 8 * policy.sweep / stride > allowance:
+                    break
+                stride //= 2
+            return features, stride, rest + stride * each
 
         features, stride, expected = plan(needed)
         if policy.exact_costs(needed, stride)[-1] == math.inf:
@@ -145,6 +150,9 @@ class Certificate:
                 decrease = -np.vdot(more, slope)
             else:
                 more, decrease = proximal_step(objective, parameters + step, slope, playing, hessian, None, 0)
+            if earlier == math.inf and decrease > _HIDDEN * stride * goal and not self._is_last:
+                self._policy.demand(hessian.columns[hessian.columns < objective.features])
+                return None
             if not decrease < earlier / 3:
                 return None
             step, earlier = step + more, decrease

@@ -59,6 +59,7 @@ class HessianPolicy:
         self._pass = self.sweep + outputs * columns * (1500 + solving)  # with the solver's own arithmetic
         self.room = min(max(4 * self._width * sums.count * sums.row_entries, _LEAST_ROOM), _MOST_ROOM)
         self.spent = self._since_made = 0.0
+        self._demanded = np.zeros(0, np.int64)
         self._value, self._row_weight = math.inf, sums.total_weight / sums.count
 
         forms = [Form.DIAGONAL, Form.SHARED if outputs > 1 else Form.BLOCKS]
@@ -139,6 +140,8 @@ class HessianPolicy:
     def next(self, present: Hessian, value: float, decrease: float, remaining: float) -> Form:
         """The form to make along with the next pass, if any. `remaining` guesses how many passes are still to come."""
         cost, draws = self._offers[present.form]
+        if present.form is Form.DIAGONAL and not np.isin(self._demanded, present.columns).all():
+            return Form.DIAGONAL
         quadratic = self._objective.loss.quadratic
         # After a short step, a new sample would be as far off as the last, whose errors L-BFGS can mend.
         short = draws < math.inf and decrease < _SHORT * self._row_weight
@@ -161,6 +164,10 @@ class HessianPolicy:
         self._offers = {form: self._offers.get(form, _Offer(self._exact))}
         self._since_made = max(self._since_made, 10 * self.spent)
         return form
+
+    def demand(self, features: np.ndarray) -> None:
+        """From now on, a diagonal Hessian has a block for these features at least."""
+        self._demanded = features
 
     def is_cheap(self, form: Form) -> bool:
         return self._offers[form].cost <= _CHEAP * self._pass
@@ -185,12 +192,12 @@ class HessianPolicy:
         self.spent += cost
         if form is Form.EXACT:
             return objective.request(form, np.arange(objective.features))
-        if (
-            form is Form.DIAGONAL and allowance > 3 * self._pass
-        ):  # a block for the stiffest columns, as far as it is earned
-            features = self.stiffest(point, earlier)
-            count = np.count_nonzero(self.exact_costs(features, 1)[1:] < allowance)
-            return objective.request(form, np.sort(features[:count])) if count > 1 else Request(form)
+        if form is Form.DIAGONAL:  # with a block for the stiffest columns, as far as it is earned
+            features = self._demanded
+            if allowance > 3 * self._pass:
+                stiff = self.stiffest(point, earlier)
+                features = np.union1d(features, stiff[: np.count_nonzero(self.exact_costs(stiff, 1)[1:] < allowance)])
+            return objective.request(form, features) if len(features) > 1 or len(self._demanded) else Request(form)
         if draws == math.inf:
             return Request(form)
         if earlier is None:

@@ -35,6 +35,9 @@ _MOST_DUAL_EFFECT = 3e4  # of a row's dual on its own score: the epochs needed g
 _FEWEST_DUAL_EPOCHS = 10  # unlike a descent, it may pass through worse models
 _FINEST_DUAL_TOLERANCE = 1e-6
 
+_DIRECT_ITERATIONS = 250  # under L1, before continuation is tried
+_CONTINUATION = [3.0**power for power in range(11, -1, -1)]
+
 _MOST_KERNEL_ROWS = 4096
 _FEW_ITERATIONS = 25
 _HARMLESS_JITTER = 1e-7  # beside the penalty's own curvature
@@ -89,14 +92,32 @@ class Solver:
             start = Solution(np.zeros((sums.outputs, sums.features)), np.zeros(sums.outputs))
         solution = Solution(start.coef, start.intercept, sums.total_weight, hint=start.hint)
         with self.calm():
-            self.improve(problem, solution)
-        if (
-            problem.loss.coupled
-        ):  # softmax ignores what is added to all classes alike, so what no penalty pins sums to 0
+            if problem.penalty.l1 and problem.max_iterations > 2 * _DIRECT_ITERATIONS:
+                self.improve(problem._replace(max_iterations=_DIRECT_ITERATIONS), solution)
+                if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
+                    self._restart_by_continuation(problem, solution)
+                    self.improve(problem, solution)
+            else:
+                self.improve(problem, solution)
+        # Softmax ignores what is added to all classes alike, so what no penalty pins sums to 0.
+        if problem.loss.coupled:
             solution.intercept = solution.intercept - solution.intercept.sum() / sums.outputs
             if not problem.penalty.is_bounded and len(free := problem.penalty.unpenalised(sums.features)):
                 solution.coef[:, free] -= solution.coef[:, free].mean(axis=0)
         return solution
+
+    def _restart_by_continuation(self, problem: Problem, solution: Solution) -> None:
+        """Under a very weak L1 penalty, a descent can fit the rows with far too many weights, and shed them only
+        slowly. Fits under stronger penalties lead to the right ones.
+        """
+        stage, penalty = Solution(0 * solution.coef, 0 * solution.intercept, solution.total_weight), problem.penalty
+        for factor in _CONTINUATION:
+            stage = Solution(stage.coef, stage.intercept, stage.total_weight)
+            stronger = penalty.at(factor * penalty.l1, factor * penalty.l2)
+            self.improve(Problem(problem.loss, stronger, problem.fit_intercept, 1e-3, 40), stage)
+        if stage.objective < solution.objective:
+            solution.coef, solution.intercept, solution.hint = stage.coef, stage.intercept, None
+            solution.methods.append("continuation")
 
     def improve(self, problem: Problem, solution: Solution) -> None:
         if not solution.coef.any():
@@ -164,7 +185,9 @@ class LocalSolver(Solver):
         self._row_space = space = self._row_space or RowSpace(sums, problem.fit_intercept)
         if space.jitter > _HARMLESS_JITTER * problem.penalty.l2:  # some columns dwarf the rest
             return
-        solve_reduced(space, Solver(space.sums).improve, problem, solution)
+        solve_reduced(space, LocalSolver(space.sums).improve, problem, solution)
+        if isinstance(solution.hint, WorkingSet):  # it knows only the reduced columns
+            solution.hint = None
         frame = Frame(problem.loss, True, space.centre, precise=True, shifted=True)
         parameters = np.column_stack([solution.coef, solution.intercept + solution.coef @ space.centre])
         found = sums.evaluate(frame, parameters, Request())

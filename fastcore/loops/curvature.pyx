@@ -65,7 +65,7 @@ cdef class LossCurvature(CentredPass):
         CentredPass.__init__(self, data, plan, kernel, centre, fit_intercept, threads)
         self.coupled, self.plain_round_size = loss.coupled, self.round_size
         self.short_round_size = min(
-            self.examples.count, self.round_size, 65536, max(ROUND_ENTRIES // self.layout.W.outputs, 4096)
+            self.examples.count, self.round_size, 65536, max(ROUND_ENTRIES // self.layout.W.outputs, 1024)
         )
 
     def evaluate(self, parameters, gradient, Form form=NONE, totals=None, out=None, reach=None, selected=None, blend=0):

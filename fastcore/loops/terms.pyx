@@ -184,15 +184,13 @@ cdef int64_t lists(Terms terms, weights) except -1:
 
 
 cdef int form_groups(Terms self, const int64_t* columns, const int64_t[::1] labels) except -1:
-    """A weight with no L1 penalty adds nothing to a norm, and so stays alone."""
+    """A weight with no L1 penalty adds nothing to a norm, and so stays alone, as does a group of one."""
     cdef int64_t a, group, largest = 0
-    numbers, members = {}, []
+    labelled = {}
     for a in range(self.count):
         if self.terms[a].l1:
-            self.terms[a].group = group = numbers.setdefault(labels[columns[a]], len(numbers))
-            if group == len(members):
-                members.append([])
-            members[group].append(a)
+            labelled.setdefault(labels[columns[a]], []).append(a)
+    members = [own for own in labelled.values() if len(own) > 1]
     self.groups = len(members)
     self.starts = <int64_t*>self.arena.take((self.groups + 1) * sizeof(int64_t))
     self.members = <int64_t*>self.arena.take(self.count * sizeof(int64_t))
@@ -201,6 +199,7 @@ cdef int form_groups(Terms self, const int64_t* columns, const int64_t[::1] labe
         self.starts[group + 1], largest = self.starts[group] + len(own), max(largest, len(own))
         for a in range(len(own)):
             self.members[self.starts[group] + a] = own[a]
+            self.terms[<int64_t>own[a]].group = group
     self.scratch = <double*>self.arena.take(3 * largest * sizeof(double))
     return 0
 
