@@ -38,6 +38,17 @@ def mixed_table(rows: int, seed: int = 0) -> tuple[dict[str, np.ndarray], np.nda
     return columns | {"label": np.where(rng.random(rows) < special.expit(scores), "yes", "no")}, scores
 
 
+def curved_table(rows: int) -> dict[str, np.ndarray]:
+    """As `mixed_table`, but the label also follows a bowl, a heavy tail, a spike at zero and an interaction."""
+    (columns, scores), rng = mixed_table(rows), np.random.default_rng(2)
+    age, income = rng.uniform(18, 80, rows).round(), rng.lognormal(10, 1.5, rows).round()
+    debt = (rng.exponential(5_000, rows) * (rng.random(rows) < 0.3)).round()
+    scores = scores + 1 - ((age - 45) / 20) ** 2 + np.tanh(np.log1p(income) - 10) + np.where(debt, debt / 1e4 - 1, 0)
+    scores += np.where(columns["category2"] == "level_0", 1, -1) * (age - 49) / 30
+    labels = np.where(rng.random(rows) < special.expit(scores), "yes", "no")
+    return {"age": age, "income": income, "debt": debt} | columns | {"label": labels}
+
+
 def write_sparse(path: Path, rows: int, seed: int, *, vowpal: bool = False) -> None:
     """An svmlight file of 30 values a row in about 100,000 columns. Labels follow one model, whatever the seed.
 

@@ -1,4 +1,4 @@
-"""Raw data frames and single records, against a scikit-learn pipeline that makes the same features."""
+"""Raw data frames and single records, against a scikit-learn pipeline of scaled numbers and one-hot categories."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import log_loss
 
 import neurons
 
@@ -75,10 +76,10 @@ def _call(model: Any, frame: Frame, X: Any, y: Any) -> Callable[[], Any]:
     return partial(model.fit(X, y).predict_proba, frame.read(frame.rows)[0])
 
 
-def _ours(frame: Frame, threads: int) -> Callable[[], Any]:
-
+def _ours(frame: Frame, threads: int, is_plain: bool = True) -> Callable[[], Any]:
+    """A plain model is the pipeline's own. The default one has a search, curves and pairs."""
     X, y = frame.read()
-    classifier = neurons.TableClassifier(keep=list(X))
+    classifier = neurons.TableClassifier(neurons.LogisticRegression(C=1 if is_plain else None), keep=list(X), linear=is_plain)
     if frame.task == "record":
         return partial(classifier.fit(X, y).model_.predict_proba, X.iloc[0].to_dict())
     return _call(classifier, frame, X, y)
@@ -93,7 +94,7 @@ def _probabilities(answer: Any) -> np.ndarray:
     return answer[0].predict_proba(answer[1]) if isinstance(answer, tuple) else answer[:CHECKED_ROWS]
 
 
-def _race(write: Callable[[Data], tuple[Path, str] | None], task: str, data: Data) -> Race | None:
+def _race(write: Callable[[Data], tuple[Path, str] | None], task: str, is_plain: bool, data: Data) -> Race | None:
     if not find_spec("pandas") or (written := write(data)) is None:
         return None
     frame = Frame(*written, task, 1 if task == "record" else 20_000 if data.quick else MILLION)
@@ -105,7 +106,7 @@ def _race(write: Callable[[Data], tuple[Path, str] | None], task: str, data: Dat
 
     solvers = ("lbfgs", "newton-cholesky") if task == "fit" else ("newton-cholesky",)
     entrants = [
-        Entrant(ours.NAME, _ours, "ours", read=_probabilities),
+        Entrant(ours.NAME, partial(_ours, is_plain=is_plain), "ours", read=_probabilities),
         *(
             Entrant(
                 f"ColumnTransformer and {solver}",
@@ -118,7 +119,12 @@ def _race(write: Callable[[Data], tuple[Path, str] | None], task: str, data: Dat
         ),
     ]
     audit = Audit("the probabilities of a tight pipeline, in the mean", lambda p: abs(p - expected()).mean(), 3e-3)
-    return Race(frame, entrants, audits=[audit])
+    if not is_plain:
+        labels = np.unique(frame.read()[1])
+        loss = partial(log_loss, frame.read(min(frame.rows, CHECKED_ROWS))[1], labels=labels)
+        slack = 0.01 + 1 / min(frame.rows, CHECKED_ROWS)
+        audit = Audit("a tight pipeline's log loss", lambda p: loss(p) - loss(expected()), slack)
+    return Race(frame, entrants, audits=[audit], group="the same model" if is_plain else "the default model")
 
 
 def _synthetic(data: Data) -> tuple[Path, str]:
@@ -126,11 +132,18 @@ def _synthetic(data: Data) -> tuple[Path, str]:
 
     path = data.scratch / "frame.parquet"
     if not path.exists():
-        pd.DataFrame(writers.mixed_table(20_000 if data.quick else MILLION)[0]).infer_objects().to_parquet(path)
-    return path, "a synthetic frame with 8 numbers and 4 categories"
+        pd.DataFrame(writers.curved_table(20_000 if data.quick else MILLION)).infer_objects().to_parquet(path)
+    return path, "a synthetic frame with 11 numbers and 4 categories"
 
 
 def _own(data: Data) -> tuple[Path, str] | None:
+    if (table := own_frame(data)) is None:
+        return None
+    table.to_parquet(path := data.scratch / "own-frame.parquet", index=False)
+    return path, str(data.own_file and data.own_file.name)
+
+
+def own_frame(data: Data) -> Any:
     """The number and category columns of the user's table, as `neurons train` reads them."""
     import pandas as pd
 
@@ -150,11 +163,14 @@ def _own(data: Data) -> tuple[Path, str] | None:
         return pd.Series(column.spread(np.array(column.values.to_pylist(), object), None) if is_words else column)
 
     parts = [pd.DataFrame({f"x{at}": series(b.columns[name]) for at, name in enumerate(names)}) for b in rows.batches]
-    pd.concat(parts).assign(**{LABEL: rows.y}).to_parquet(path := data.scratch / "own-frame.parquet", index=False)
-    return path, data.own_file.name
+    return pd.concat(parts, ignore_index=True).assign(**{LABEL: rows.y})
 
 
-_TASKS = ("record", "predict", "fit")
-CASES: dict[str, Case] = {task: partial(_race, _synthetic, task) for task in _TASKS}
-OWN_CASES: dict[str, Case] = {f"{OWN}-{task}": partial(_race, _own, task) for task in _TASKS}
+_RACES = {
+    task + "-default" * (not is_plain): (task, is_plain)
+    for task in ("record", "predict", "fit")
+    for is_plain in (True, False)
+}
+CASES: dict[str, Case] = {name: partial(_race, _synthetic, *race) for name, race in _RACES.items()}
+OWN_CASES: dict[str, Case] = {f"{OWN}-{name}": partial(_race, _own, *race) for name, race in _RACES.items()}
 QUICK = ("record",)
