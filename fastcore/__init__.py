@@ -9,7 +9,7 @@ from .exact.path import Path, null_model
 from .exact.problem import Problem, Solution, Stop
 from .exact.solve import Solver, solve
 from .exact.sums import DualSums, Evaluation, Frame, LocalSums, Request, Sums, deviations, thinned
-from .loops.cells import compress_slots, locate, scatter_slots, sum_by_cell, sum_by_two_cells
+from .loops.cells import compress_slots, evaluate_lines, locate, scatter_slots, sum_by_cell, sum_by_two_cells
 from .loops.cholesky import assemble_softmax
 from .loops.curvature import Form
 from .loops.entries import count_by_class, scale_columns

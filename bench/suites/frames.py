@@ -79,7 +79,9 @@ def _call(model: Any, frame: Frame, X: Any, y: Any) -> Callable[[], Any]:
 def _ours(frame: Frame, threads: int, is_plain: bool = True) -> Callable[[], Any]:
     """A plain model is the pipeline's own. The default one has a search, curves and pairs."""
     X, y = frame.read()
-    classifier = neurons.TableClassifier(neurons.LogisticRegression(C=1 if is_plain else None), keep=list(X), linear=is_plain)
+    classifier = neurons.TableClassifier(
+        neurons.LogisticRegression(C=1 if is_plain else None), keep=list(X), linear=is_plain
+    )
     if frame.task == "record":
         return partial(classifier.fit(X, y).model_.predict_proba, X.iloc[0].to_dict())
     return _call(classifier, frame, X, y)

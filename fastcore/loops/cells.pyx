@@ -9,26 +9,53 @@ from libc.stdint cimport int32_t, int64_t
 
 import numpy as np
 
+cdef enum:
+    LANES = 8
+
 
 def locate(const double[:] values, const double[::1] knots):
     """Each value's segment between rising knots, or -1 for NaN, and how far along it lies, from 0 to 1."""
     segments, fractions = np.empty(len(values), np.int32), np.empty(len(values))
     cdef int32_t[::1] segment = segments
     cdef double[::1] fraction = fractions
-    cdef Py_ssize_t row, at, left, half, last = knots.shape[0] - 1
-    cdef double value
+    cdef Py_ssize_t block, first, count, k, left, half, last = knots.shape[0] - 1
+    cdef Py_ssize_t[LANES] at
+    cdef double[LANES] value
     with nogil:
-        for row in range(values.shape[0]):
-            value, at, left = min(max(values[row], knots[0]), knots[last]), 0, last
-            while left > 1:  # a search with no branch to mispredict
+        for block in range((values.shape[0] + LANES - 1) // LANES):
+            first, count, left = block * LANES, min(values.shape[0] - block * LANES, LANES), last
+            for k in range(LANES):
+                at[k], value[k] = 0, min(max(values[first + min(k, count - 1)], knots[0]), knots[last])
+            while left > 1:  # searches in step, with no branch to mispredict, so that their loads overlap
                 half = left >> 1
-                at += half * (knots[at + half] <= value)
+                for k in range(LANES):
+                    at[k] += half & -<Py_ssize_t>(knots[at[k] + half] <= value[k])
                 left -= half
-            if values[row] == values[row]:
-                segment[row], fraction[row] = at, (value - knots[at]) / (knots[at + 1] - knots[at])
-            else:
-                segment[row], fraction[row] = -1, 0
+            for k in range(count):
+                if values[first + k] == values[first + k]:
+                    segment[first + k] = at[k]
+                    fraction[first + k] = (value[k] - knots[at[k]]) / (knots[at[k] + 1] - knots[at[k]])
+                else:
+                    segment[first + k], fraction[first + k] = -1, 0
     return segments, fractions
+
+
+def evaluate_lines(
+    const int32_t[::1] segments, const double[::1] fractions,
+    const int32_t[:, ::1] indices, const double[:, ::1] lefts, const double[:, ::1] rises,
+):
+    """Each segment, of which -1 is the last, has a row of lines. Returns each place's lines' indices and values."""
+    cdef Py_ssize_t row, at, segment, width = indices.shape[1]
+    result = np.empty((len(segments), width), np.int32), np.empty((len(segments), width))
+    cdef int32_t[:, ::1] index = result[0]
+    cdef double[:, ::1] value = result[1]
+    with nogil:
+        for row in range(segments.shape[0]):
+            segment = segments[row] if segments[row] >= 0 else indices.shape[0] - 1
+            for at in range(width):
+                index[row, at] = indices[segment, at]
+                value[row, at] = rises[segment, at] * fractions[row] + lefts[segment, at]
+    return result
 
 
 def sum_by_cell(

@@ -22,7 +22,7 @@ class OneHot(NamedTuple):
 
 
 class Slots(NamedTuple):
-    """Slots × rows: each gives its row a value at an index, or nothing at -1. A row's indices rise."""
+    """Rows × slots: each gives its row a value at an index, or nothing at -1. A row's indices rise."""
 
     indices: np.ndarray
     values: np.ndarray
@@ -39,7 +39,9 @@ def suits_sparse(rows: int, width: int, entries: int) -> bool:
 
 def compact_matrix(blocks: Sequence[Block]) -> np.ndarray | sparse.csr_array:
     """In whichever layout suits it."""
-    slots = sum(1 if isinstance(b, OneHot) else len(b.indices) if isinstance(b, Slots) else b.shape[1] for b in blocks)
+    slots = sum(
+        1 if isinstance(b, OneHot) else b.indices.shape[1] if isinstance(b, Slots) else b.shape[1] for b in blocks
+    )
     is_sparse = suits_sparse(1, sum(block.shape[1] for block in blocks), slots)
     return (sparse_matrix if is_sparse else dense_matrix)(blocks, np.float64)
 
@@ -87,5 +89,5 @@ def _slots(block: np.ndarray | OneHot | Slots, start: int) -> list[Slot]:
     if isinstance(block, OneHot):
         return [(start, block.positions.astype(np.int32, copy=False), None)]
     if isinstance(block, Slots):
-        return [(start, *slot) for slot in zip(block.indices, block.values, strict=True)]
+        return [(start, *slot) for slot in zip(block.indices.T, block.values.T, strict=True)]
     return [(at, None, values) for at, values in enumerate(block.T, start)]

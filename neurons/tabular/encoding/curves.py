@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...fastcore import locate
+from ...fastcore import evaluate_lines, locate
 from ..reading import Batch
 from .blocks import Slots
 
@@ -36,18 +36,15 @@ class Curve:
 
     @property
     def slots(self) -> int:
-        return len(self.segments[0])
+        return self.segments[0].shape[1]
 
     def heights(self, coef: np.ndarray) -> np.ndarray:
         """Outputs × knots: what the curve adds to each score there, given its features' weights."""
         return coef @ self.basis
 
     def transform(self, batch: Batch) -> Slots:
-        segments, fractions = locate(batch.columns[self.column], self.knots)
-        indices, lefts, rises = (table.take(segments, axis=1, mode="wrap") for table in self.segments)
-        rises *= fractions
-        rises += lefts
-        return Slots(indices, rises, (len(batch), self.width))
+        indices, values = evaluate_lines(*locate(batch.columns[self.column], self.knots), *self.segments)
+        return Slots(indices, values, (len(batch), self.width))
 
     @cached_property
     def hats(self) -> np.ndarray:
@@ -73,16 +70,16 @@ class Curve:
 
     @cached_property
     def segments(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Depths × segments: the feature there, its value at the left knot, and its rise to the right one.
+        """Segments × depths: the feature there, its value at the left knot, and its rise to the right one.
 
         A last segment, with no feature, is for missing values.
         """
         depths = np.append(0, self.hats[:, 3])
         lefts, rights = self.basis[:, :-1], self.basis[:, 1:]
         features, segments = np.nonzero((lefts != 0) | (rights != 0))
-        indices = np.full((depths[-1] + 1, len(self.knots)), -1, np.int32)
+        indices = np.full((len(self.knots), depths[-1] + 1), -1, np.int32)
         left, rise = np.zeros((2, *indices.shape))
-        places = depths[features], segments
+        places = segments, depths[features]
         indices[places], left[places], rise[places] = (
             features,
             lefts[features, segments],

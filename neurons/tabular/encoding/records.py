@@ -183,7 +183,7 @@ def _curve(part: Curve, start: int) -> Entries:
     low, *inner, high = knots
     segments = [
         (left, right - left, [(start + at, value, rise) for at, value, rise in zip(*slots, strict=True) if at >= 0])
-        for left, right, *slots in zip(knots, knots[1:], *(table.T.tolist() for table in part.segments), strict=False)
+        for left, right, *slots in zip(knots, knots[1:], *(table.tolist() for table in part.segments), strict=False)
     ]
 
     def add(record: Record, seen: Seen, indices: list[int], values: list[float]) -> None:

@@ -11,6 +11,7 @@ from ..encoding.training_set import rows_of
 from ..reading import Batch
 from ..sampling import Fold
 from ..values import Words
+from .copies import originals
 
 LEAST_ROWS = 30  # fewer can choose nothing
 MAX_ROWS = 50_000
@@ -26,6 +27,7 @@ class Sample:
     batch: Batch  # of canonical values
     y: np.ndarray  # with its own numbers for the classes that it has
     classes: np.ndarray  # their positions among the training set's
+    rates: np.ndarray  # at which each was sampled
     weights: np.ndarray  # which add up to as many unweighted rows as would tell as much
     unit: float  # what a weight of 1 here stands for
     folds: list[Fold]
@@ -41,28 +43,39 @@ def draw_sample(data: TrainingSet, encoding: Encoding, held: np.ndarray | None, 
     if data.sampling.weights is not None:
         usable &= data.sampling.weights > 0
     size = min(MAX_ROWS, _MOST_CELLS // (len(encoding.schema) + len(data.classes.labels)))
+    rates = np.ones(len(data.classes.labels))
     if np.count_nonzero(usable) > size:
-        thin(usable, data.y if data.y.ndim == 1 else np.broadcast_to(0, len(usable)), size, seed)
+        found = thin(usable, data.y if data.y.ndim == 1 else np.broadcast_to(0, len(usable)), size, seed)
+        rates = found if data.y.ndim == 1 else rates
+    if np.count_nonzero(usable) < LEAST_ROWS:
+        return None
     y, sampling = data.y[usable], data.sampling.take(usable)
+    batch = _joined([encoding.canonical(batch) for batch, _ in rows_of(data, ~usable)], encoding.columns)
+    is_first, copies = originals([batch.columns[name] for name in encoding.columns], y)
+    if copies > 1 and sampling.keys is None:
+        batch, y, sampling = batch.take(is_first), y[is_first], sampling.take(is_first)
+    else:
+        copies = 1
     classes = np.arange(y.shape[1]) if y.ndim == 2 else np.flatnonzero(np.bincount(y))
     y = y if y.ndim == 2 else np.searchsorted(classes, y)
-    if len(y) < LEAST_ROWS or len(classes) < 2 or not (folds := sampling.folds(y, FOLDS, seed)):
+    if len(classes) < 2 or not (folds := sampling.folds(y, FOLDS, seed)):
         return None
     weights = np.ones(len(y)) if sampling.weights is None else sampling.weights / sampling.weights.max()
-    unit = weights @ weights / weights.sum()  # Kish's
-    batch = _joined([encoding.canonical(batch) for batch, _ in rows_of(data, ~usable)], encoding.columns)
-    largest = 1 if sampling.weights is None else sampling.weights.max()
-    return Sample(batch, y, classes, weights / unit, float(unit * largest), folds, sampling.keys is not None)
+    kish = weights @ weights / weights.sum()
+    unit = float(copies * kish * (1 if sampling.weights is None else sampling.weights.max()))
+    return Sample(batch, y, classes, rates[classes], weights / kish, unit, folds, sampling.keys is not None)
 
 
-def thin(usable: np.ndarray, y: np.ndarray, size: int, seed: int) -> None:
+def thin(usable: np.ndarray, y: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Leaves about `size` rows usable, and returns the share of each class that stays."""
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(y), _BLOCK_ROWS)]
     counts = sum(np.bincount(y[block][usable[block]], minlength=y.max() + 1) for block in blocks)
     rising = np.sort(counts)
     most = ((size - rising.cumsum() + rising) / np.arange(len(rising), 0, -1)).max()  # rows of any one class
-    rates, random = most / np.maximum(counts, 1), np.random.default_rng(seed)
+    rates, random = np.minimum(most / np.maximum(counts, 1), 1), np.random.default_rng(seed)
     for block in blocks:
         usable[block] &= random.random(len(y[block])) < rates[y[block]]
+    return rates
 
 
 def _joined(batches: list[Batch], names: Iterable[str]) -> Batch:

@@ -101,13 +101,15 @@ def search(
     if is_open and is_like_pilot:
         tuning.alpha = pilot.alpha * sample.unit
         tuning.losses = {tried * sample.unit: loss for tried, loss in losses.items()}
-        tuning.start = pilot.start(terms) if len(sample.classes) == len(data.classes.labels) else None
+        if len(sample.classes) == len(data.classes.labels):
+            (coef, intercept), shifts = pilot.start(terms), np.log(sample.rates)
+            tuning.start = coef, intercept - (shifts if len(coef) > 1 else shifts[-1] - shifts[0])
     elif is_open:
         trial, y = clone(estimator), sample.y if sample.y.ndim == 2 else sample.classes[sample.y]
         targets = read_targets(y, sample.weights * sample.unit, len(y), "multilabel")
         weights = weigh_classes(targets, trial.class_weight).weights
         assert weights is not None
-        tuning.apply(encoding, trial.set_params(class_weight=None))
+        tuning.apply(pilot.encoding, trial.set_params(class_weight=None))
         trials = Trials(trial, pilot.features(terms), sample.y, weights, sample.folds)
         tuning.alpha, tuning.losses = walk(trials, pilot.alpha * sample.unit)
     return tuning

@@ -135,9 +135,17 @@ def test_repeat_customers_do_not_make_curves_rough():
         y=random.integers(2, size=3300)
     )
     visits = people.assign(who=people.index.map("p{}".format)).loc[np.arange(300).repeat(30)]
+    visits = visits.assign(hour=random.random(len(visits)))
+    people = people.assign(hour=0.5)
     model = neurons.train(visits, choices=Choices("y", split_by="who"), test_size=0).model
     assert neurons.evaluate(model, people[300:]).log_loss < 0.73  # a coin's is 0.69
-    assert neurons.evaluate(neurons.train(visits.drop(columns="who")).model, people[300:]).log_loss > 1
+    assert neurons.evaluate(neurons.train(visits, choices=Choices("y", drop=["who"])).model, people[300:]).log_loss > 1
+
+
+def test_copied_rows_change_nothing_but_rows_alike_by_chance_all_count(rows):
+    once, often = (neurons.train(pd.concat([rows] * times), test_size=0) for times in (1, 4))
+    assert_allclose(often.model.predict_proba(rows), once.model.predict_proba(rows), atol=5e-3)
+    assert neurons.train(rows[["u", "v", "c", "y"]].round(), test_size=0).tuning.rows == len(rows)
 
 
 def test_the_unit_of_the_weights_does_not_matter(rows):
@@ -207,7 +215,7 @@ def test_a_curve_is_the_line_through_its_heights(seed):
     indices, features, _ = curve.transform(neurons.tabular.reading.Batch(None, np.arange(len(x)), {"x": x}))
     expected = np.nan_to_num(np.interp(x, curve.knots, curve.heights(coef)))
     assert curve.is_sound() and len(curve.names()) == curve.width
-    assert_allclose((features * coef[indices]).sum(axis=0), expected, atol=1e-12)
+    assert_allclose((features * coef[indices]).sum(axis=1), expected, atol=1e-12)
 
 
 def test_evidence_is_the_ratio_of_two_gaussian_densities():
