@@ -58,12 +58,13 @@ def _splines(task: Task, threads: int) -> Callable[[], Any]:
     def fit() -> tuple[Any, Task]:
         X, y = _read(task.training)
         numbers, filled = list(X.select_dtypes("number")), SimpleImputer(strategy="median")
+        categories = [name for name in X if name not in numbers and X[name].nunique() < len(X) / 2]
         ranks = QuantileTransformer(n_quantiles=min(200, len(y)), random_state=0)
         columns = make_column_transformer(
             (make_pipeline(filled, StandardScaler()), numbers),
             (make_pipeline(filled, ranks, SplineTransformer(n_knots=8)), numbers),
             (MissingIndicator(error_on_new=False), numbers),
-            (OneHotEncoder(handle_unknown="ignore"), [name for name in X if name not in numbers]),
+            (OneHotEncoder(handle_unknown="ignore"), categories),
             sparse_threshold=0,
         )
         grid = {"C": np.logspace(-2, 2, 5)}
@@ -89,6 +90,10 @@ def _race(make: Callable[[Data], tuple[Any, str] | None], data: Data) -> Race | 
     task = Task(data.scratch / "training.parquet", data.scratch / "test.parquet", description)
     table[~is_test].to_parquet(task.training, index=False)
     table[is_test].to_parquet(task.test, index=False)
+    return race_on(task)
+
+
+def race_on(task: Task) -> Race:
     theirs = cache(lambda: task.score(_probabilities(_splines(task, 1)())))
     entrants = [
         Entrant(ours.NAME, _ours, "ours", read=_probabilities),

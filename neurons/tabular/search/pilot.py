@@ -1,6 +1,7 @@
 """Logistic fits to the sample. Two of them are enough to find the curves and pairs of any estimator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,13 @@ _LEAST_PAIR_SHARE = 1e-3
 
 
 class Pilot:
-    """Its penalties go with the sample's weights."""
+    """It leaves out any text. Its penalties go with the sample's weights."""
 
     def __init__(self, encoding: Encoding, sample: Sample, threads: int) -> None:
-        self.encoding, self.sample, self.alpha = encoding, sample, _FIRST_ALPHA
+        self.sample, self.alpha = sample, _FIRST_ALPHA
         self._rows = sample.y, sample.weights, threads
-        self._parts = [part for part in encoding.parts if not isinstance(part, WORDY_PARTS)]
-        self._blocks = [part.transform(sample.batch) for part in self._parts]
+        self.encoding = replace(encoding, parts=[part for part in encoding.parts if not isinstance(part, WORDY_PARTS)])
+        self._blocks = [part.transform(sample.batch) for part in self.encoding.parts]
         self._linear = compact_matrix(self._blocks)
         self._coefs: dict[str | None, np.ndarray] = {}  # of the last fit: the linear features', and each curve's
 
@@ -98,7 +99,7 @@ class Pilot:
 
     def _by_weight(self) -> list[str]:
         """The columns, those with the largest linear weights first."""
-        names, term_of = Encoding("table", [*self._parts], False).terms()
+        names, term_of = Encoding("table", [*self.encoding.parts], False).terms()
         sizes = np.bincount(term_of, np.square(self._coefs[None]).sum(axis=0))
         sizes += [np.square(self._coefs.get(name, 0)).sum() for name in names]
         return [names[at] for at in np.argsort(-sizes, kind="stable")]

@@ -189,6 +189,11 @@ def test_what_the_user_settles_is_not_searched(estimator, flags, is_curved, is_c
     assert not is_curved or training.test.accuracy > 0.65
 
 
+def test_another_loss_with_text_beside_the_numbers(rows):
+    rows = rows.assign(note=[f"seen on day {at % 50}" for at in range(len(rows))])
+    assert neurons.train(rows, neurons.LinearSVC(), Choices("y", text=["note"])).test.accuracy > 0.7
+
+
 def test_a_strong_penalty_shrinks_the_curves_too(rows):
     assert np.ptp(neurons.train(rows, neurons.LogisticRegression(C=1e-9)).model.predict_proba(rows)[:, 1]) < 1e-3
 
