@@ -164,6 +164,8 @@ class Plan:
         lanes = min(self._lanes, 1 << self.features.bit_length() - 1)
         vectors = -(-self.features // lanes)
         width = self._tile_depth if vectors > 4 else min(1 << (vectors - 1).bit_length(), self._tile_depth)
+        if not (self._broad or host().triple.startswith("x86")):  # on ARM, LLVM holds both sides' operands as well
+            width = min(width, (host().registers - self._tile_outputs) // (self._tile_outputs + 1))
         tile = (lanes, self._tile_outputs, width, self._broad)
         return kernel("dense.backward", _NAMES[self.stored_width], self.dtype, *tile, self.shifted, squared)
 
