@@ -59,7 +59,11 @@ def read_training_set(
     `for_summary`, a weight may be missing, and the first class is the first that the source declares.
     """
     if source.kind == "table" and len(source.names) == 1 and not given:
-        advice = "" if source.is_in_memory else " Pass --separator or --format if it should have more."
+        advice = (
+            ""
+            if source.is_in_memory
+            else " ".join(["", *source.notes]) or " Pass --separator or --format if it has more."
+        )
         raise InputError(f"{source.title} has only one column.{advice}")
     if source.is_in_memory and not source.names:
         raise InputError(f"{source.title} is empty.")

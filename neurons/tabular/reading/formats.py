@@ -35,7 +35,16 @@ _FOREIGN = {
     rb'\s*\[\s*\{\s*"': "JSON in one piece. Save it as JSON Lines, with an object on each line",
     rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML. Save the table itself as CSV",
 }
-_SUFFIXES = {".csv": "csv", ".tsv": "csv", ".svm": "svmlight", ".svmlight": "svmlight", ".libsvm": "svmlight"}
+_SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".svm": "svmlight",
+    ".svmlight": "svmlight",
+    ".libsvm": "svmlight",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".arff": "arff",
+}
 _SVMLIGHT_LINE = re.compile(rb"(?m)^[ \t]*([^\s:;\"]+[ \t]+)?((qid|\d+):[^\s:,;]*[ \t]*)+(#.*)?\r?$")
 _FASTTEXT_LINE = re.compile(rb"(?m)(^|[ \t])__label__\S")
 

@@ -12,7 +12,7 @@ import pyarrow.json
 
 from ...errors import InputError, listed
 from .batch import BATCH_BYTES, Reader, ReadOptions
-from .memory import in_one_piece, to_arrow
+from .memory import USUAL_RECORDS, in_one_piece, in_usual_order, to_arrow
 from .names import unique_names
 from .origin import Origin
 
@@ -25,7 +25,7 @@ class JsonLinesReader(Reader):
     def __init__(self, origin: Origin, options: ReadOptions) -> None:
         super().__init__(origin, options)
         self._text_keys: set[str] = set()
-        keys = list(next(self._runs(), (0, {}))[1])
+        keys = in_usual_order(next(self._runs(), (0, {}))[1], self._first_records())
         self.names = unique_names(keys)
         self._keys = dict(zip(self.names, keys, strict=True))
 
@@ -38,6 +38,13 @@ class JsonLinesReader(Reader):
     def place(self, row: int) -> str:
         with self.origin.open_text(self.options.encoding) as text:
             return self.origin.line(next(islice((at for at, line in enumerate(text, 1) if line.strip()), row, None)))
+
+    def _first_records(self) -> Iterator[dict[str, Any]]:
+        """A fault in them is for the reading proper to name."""
+        with self.origin.open_text(self.options.encoding) as text, suppress(ValueError, RecursionError):
+            for line in islice(text, USUAL_RECORDS):
+                if line.strip() and isinstance(record := json.loads(line), dict):
+                    yield record
 
     def _runs(self) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         lines = 0

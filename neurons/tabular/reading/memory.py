@@ -1,6 +1,7 @@
 """Data that is in memory already: pandas and Polars frames, Arrow tables, and records."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -13,6 +14,7 @@ from .batch import BATCH_BYTES, Reader, ReadOptions
 from .names import renamed_repeats, unique_names
 from .origin import Origin
 
+USUAL_RECORDS = 200  # enough to show their keys' order
 _UNCONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _FRAMES = ("pandas", "polars")
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
@@ -78,7 +80,7 @@ class RecordsReader(MemoryReader):
         if not all(issubclass(kind, Mapping) for kind in set(map(type, records))):
             at = next(at for at, record in enumerate(records) if not isinstance(record, Mapping))
             raise InputError(f"Record {at + 1} is a {type(records[at]).__name__}, where a dict is expected.")
-        self._records, self._keys = records, list(dict.fromkeys(chain.from_iterable(records)))
+        self._records, self._keys = records, in_usual_order(chain.from_iterable(records), records[:USUAL_RECORDS])
         super().__init__(title or ("The record" if len(records) == 1 else "The list"), options, self._keys)
 
     def column(self, position: int) -> pa.Array:
@@ -87,6 +89,12 @@ class RecordsReader(MemoryReader):
 
     def place(self, row: int) -> str:
         return str(self.origin) if len(self._records) == 1 else f"{self.origin}, record {row + 1}"
+
+
+def in_usual_order(keys: Iterable[Any], records: Iterable[Mapping[Any, Any]]) -> list[Any]:
+    """As most of these records have them, and ending as they do: the last column is the default target."""
+    usual, _ = max(Counter(map(tuple, records)).items(), key=lambda item: item[1], default=((), 0))
+    return [*(key for key in dict.fromkeys(chain(usual, keys)) if key not in usual[-1:]), *usual[-1:]]
 
 
 def open_in_memory(data: Any, options: ReadOptions) -> MemoryReader:

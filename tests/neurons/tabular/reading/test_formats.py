@@ -1,5 +1,6 @@
 import bz2
 import datetime
+import json
 import zipfile
 
 import pandas as pd
@@ -140,3 +141,18 @@ def test_hive_partitions(tmp_path):
         assert found == pa.table(frame).to_pylist()
     model = neurons.train(folder / "town", test_size=0).model
     assert model.predict(folder / "town" / "town=c%20d").tolist() == ["q", "q"]
+
+
+@pytest.mark.parametrize("odd", [{"b": 1, "y": "no"}, {"a": 1, "b": 1, "y": "no", "remark": "seen"}])
+def test_one_odd_record_does_not_move_the_target(tmp_path, odd):
+    records = [odd, *[{"a": 1, "b": 2, "y": "yes"}] * 3]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
+    for data in (records, tmp_path / "a.jsonl"):
+        names = neurons.Source(data).names
+        assert (names[:2], names[-1]) == (["a", "b"], "y")
+
+
+def test_json_lines_under_a_comment_are_not_taken_for_csv(tmp_path):
+    (tmp_path / "a.jsonl").write_text('// saved today\n{"a": 1, "y": 0}\n{"a": 2, "y": 1}\n')
+    with pytest.raises(neurons.InputError, match="line 1 is not one whole JSON object"):
+        neurons.train(tmp_path / "a.jsonl")
