@@ -24,6 +24,8 @@ ROUNDING = 8 * EPSILON  # of a sum, beside the sum of its terms' sizes
 _LONGEST_STRIDE = 16
 _LEAST_ROWS, _ROWS_PER_WEIGHT = 500, 8  # in the sample that is corrected
 _CORRECTIONS = 8
+_SPENT, _FAR = 1e-7, 50  # a gain that leaves separated rows' scores beyond 16; steps that would bring them back
+_MOST_CANCELLATION = 1e3
 _HIDDEN = 20  # allowed gaps: if the correction promises more, the descent's own Hessian has missed a direction
 _GRADIENT_STEPS = 30  # of conjugate gradients
 
@@ -43,7 +45,7 @@ class Certificate:
         objective, problem, solution = self._objective, self._problem, self._solution
         goal = problem.allowed_gap(point.value - min(decrease, point.value / 2), solution.total_weight)
         if self._separation and point.sums.loss < 0.01 * objective.sums.least_weight:  # a mistake loses log 2 at least
-            solution.separating = self._separation.blame(point, self._separation.whole_direction(point))
+            solution.separating = self._separation.blame(point, self._separation.free_part(point.parameters))
             if solution.separating:
                 return Stop.SEPARABLE
         if not last and (
@@ -159,17 +161,22 @@ class Certificate:
             # What all of softmax's outputs share would add nothing but rounding errors.
             move = move + (more - more.mean(axis=0) if objective.loss.coupled else more)
             dual = sample.dualise(objective.precise_frame, parameters, move)
-            products, rounding = others + dual.products, self._rounding(dual.squares, stride)
+            products, rounding = others + dual.products, self._rounding(dual.squares, stride, move)
             if stride > 1 and (EPSILON * np.abs(own.gradient) > rounding + 1e-9 * np.abs(products)).any():
                 return None  # an outlier among the sample has drowned the other rows' sum
             gap = objective.terms.duality_gap(parameters, products, rounding, point.sums.loss, dual.loss_gap)
-            stop = self._judge(point, gap)
+            stop = self._judge(point, gap + 2 * np.vdot(rounding, np.abs(move)))  # what that rounding may have hidden
+            # A dual point well inside its domain shows that the minimum exists. If it does not, Newton's step moves the
+            # scores of separated rows by about 1, however little that gains.
+            if self._separation and dual.large_moves and dual.loss_gap < _SPENT * objective.sums.least_weight:
+                self._solution.separating = self._separation.blame(point, _FAR * self._separation.free_part(step))
+                if self._solution.separating:
+                    return Stop.SEPARABLE
             if stop or gap < 1.5 * dual.loss_gap:
-                # A dual point well inside its domain shows that the minimum exists.
                 return None if self._separation and dual.large_moves else stop
         return None
 
-    def _rounding(self, squares: np.ndarray, stride: int) -> np.ndarray:
+    def _rounding(self, squares: np.ndarray, stride: int, move: np.ndarray) -> np.ndarray:
         """Of the products. By the Cauchy-Schwarz inequality, their terms' sizes sum to at most √(rows · squares)."""
         objective, weight = self._objective, self._objective.sums.total_weight
         sizes = np.full(objective.shape, weight)
@@ -178,7 +185,9 @@ class Certificate:
             sizes[:, : objective.features] += weight * np.abs(objective.frame.centre)
         absent = np.minimum(objective.shares, 1 - objective.shares) < 1e-14  # their duals can only tend to 0
         sizes[absent] += weight * np.sqrt(objective.typical_squares)
-        return ROUNDING * sizes
+        # Where the move of a score is a difference of large terms, their rounding is in the duals too.
+        terms = np.abs(move) @ np.sqrt(objective.typical_squares)
+        return ROUNDING * sizes * min(1 + terms.max() / 8, _MOST_CANCELLATION)
 
     def _judge(self, point: Point, gap: float) -> Stop | None:
         objective, solution = self._objective, self._solution

@@ -62,7 +62,9 @@ class Hessian:
         heir = copy.copy(self)
         heir.__dict__.pop("diagonal", None)
         heir.inherited, heir.whole, heir.value, heir._objective = True, False, value, objective
-        heir._scale = self._scale * min(value / self.value, 1) ** 1.5  # it falls a little faster than the objective
+        heir._scale = (
+            self._scale * min(value / (self.value + 1e-300), 1) ** 1.5
+        )  # it falls a little faster than the objective
         return heir
 
     def _pin_softmax(self, matrix: np.ndarray) -> None:

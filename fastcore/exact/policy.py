@@ -205,7 +205,7 @@ class HessianPolicy:
             squares = np.outer(objective.sums.total_weight * objective.blank_curvature(), means)
             squares[:, :-1] += objective.ridge[: objective.features]
         else:  # curvature falls roughly as the objective does
-            squares = earlier.squares() * (1 if objective.loss.quadratic else min(value / earlier.value, 1))
+            squares = earlier.squares() * (1 if objective.loss.quadratic else min(value / (earlier.value + 1e-300), 1))
         return Request(form, draws / np.maximum(squares, 1e-30 if objective.single else 1e-290))
 
 

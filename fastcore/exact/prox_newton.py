@@ -137,7 +137,7 @@ class _Descent:
             return step, abs(float(np.vdot(step, point.gradient)))
         accuracy = _ACCURACY
         if hessian.whole and self.decreases:
-            accuracy = min(accuracy, 0.3 * math.sqrt(self.decreases[-1] / point.value))
+            accuracy = min(accuracy, 0.3 * math.sqrt(self.decreases[-1] / (point.value + 1e-300)))
         playing = objective.in_play(point, NEAR)
         step, decrease = proximal_step(
             objective, point.parameters, point.gradient, playing, hessian, self.memory, accuracy

@@ -41,9 +41,9 @@ class Separation:
         direction[:, columns[free]] = (scaled / sizes).reshape(outputs, -1)
         return direction if direction.any() else None
 
-    def whole_direction(self, point: Point) -> np.ndarray:
-        direction = np.zeros(point.parameters.shape)
-        direction[:, self._free] = point.parameters[:, self._free]
+    def free_part(self, parameters: np.ndarray) -> np.ndarray:
+        direction = np.zeros(parameters.shape)
+        direction[:, self._free] = parameters[:, self._free]
         return direction
 
     def blame(self, point: Point, direction: np.ndarray) -> list[int]:

@@ -182,7 +182,7 @@ cdef void add_dense(SelectedHessian self, Part* part, int64_t start, int count) 
         if size:
             dsyrk(b"L", b"T", &size, &count, &one, scaled, &count, &one, part.own + self.corners[k], &size)
     size = self.count
-    if self.coupled:
+    if self.coupled and size:
         dsyrk(b"L", b"T", &size, &count, &one, part.values, &count, &one, part.cross, &size)
 
 

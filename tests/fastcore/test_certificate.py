@@ -113,3 +113,20 @@ def test_a_category_with_one_outcome_is_blamed(loss, outputs, layout):
     X[np.flatnonzero(y == 1)[:5], 2] = 1
     solution = solve(Dataset(layout(X), y, outputs), Problem(loss, Penalty(), True), 2)
     assert (solution.stop, solution.separating) == (Stop.SEPARABLE, [2])
+
+
+@pytest.mark.parametrize("seed", [18, 39, 46, 53, 77, 80, 136, 465, 618, 755, 804, 896, 1367, 1822, 1842])
+def test_problems_at_the_edge_of_float64(seed):
+    """Timestamps and twins need steps finer than the weights' own rounding, and can hide a separation."""
+    assert fault(hard := case(seed), solved(hard)) is None
+
+
+def test_a_direction_that_only_the_proof_sees_is_then_followed():
+    """A diagonal Hessian comes to rest far above the optimum, as start and end times differ by little."""
+    rng, rows = np.random.default_rng(1), 3000
+    hot = sparse.hstack([sparse.eye_array(100, format="csr")[rng.integers(100, size=rows)] for _ in range(6)])
+    start, length = 1.7e9 + rng.uniform(0, 3e7, rows).round(), rng.exponential(600, rows).round()
+    y = hot @ rng.normal(size=600) * 0.4 + length / 600 - 1 + rng.logistic(size=rows) > 0
+    data = Dataset(sparse.csr_array(sparse.hstack([hot, np.c_[start, start + length]])), y.astype(np.int32), 1)
+    hard = Case(data, Problem(LOGISTIC, RIDGE, True), False, {})
+    assert fault(hard, solved(hard)) is None
