@@ -118,7 +118,8 @@ def test_a_category_with_one_outcome_is_blamed(loss, outputs, layout):
 @pytest.mark.parametrize("seed", [18, 39, 46, 53, 77, 80, 136, 465, 618, 755, 804, 896, 1367, 1822, 1842])
 def test_problems_at_the_edge_of_float64(seed):
     """Timestamps and twins need steps finer than the weights' own rounding, and can hide a separation."""
-    assert fault(hard := case(seed), solved(hard)) is None
+    hard = case(seed)
+    assert fault(hard, solved(hard)) is None
 
 
 def test_a_direction_that_only_the_proof_sees_is_then_followed():
