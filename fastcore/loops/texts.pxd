@@ -20,7 +20,7 @@ cdef struct Cut:
     int64_t count
     uint64_t* symbols
     uint64_t* prefixes  # the hash of the symbols before each
-    int64_t* begins  # in the text's bytes
+    int64_t* begins  # in the text's bytes, if asked for
     int64_t* ends
     # Its n-grams of one order
     uint64_t* keys  # never 0
@@ -46,6 +46,6 @@ cdef class Texts:
 cdef Text text_of(str text) except *
 cdef int read_orders(words, characters, Order* orders) except -1
 cdef Cut new_cut(Arena arena, int64_t size) except *
-cdef void cut_text(const Text* text, bint within_words, Cut* cut) noexcept nogil
+cdef void cut_text(const Text* text, bint within_words, bint with_spans, Cut* cut) noexcept nogil
 cdef int64_t list_ngrams(Cut* cut, int n) noexcept nogil
 cdef bint is_boundary(const Cut* cut, int64_t at) noexcept nogil

@@ -17,7 +17,6 @@ cdef enum:
     COUNT_BITS = 5
 
 cdef uint64_t SPREAD = 0x9E3779B97F4A7C15ULL
-cdef uint64_t BASE = 0xD6E8FEB86659FD93ULL
 
 # What each code point folds to: a kind and a character, or SEVERAL with a place in `expanded` and a count. An entry is
 # 0 until a text has the code point, as describing all of them would take seconds.
@@ -161,8 +160,12 @@ cdef Cut new_cut(Arena arena, int64_t size) except *:
 
 
 cdef inline uint64_t mixed(uint64_t value) noexcept nogil:
-    value = (value ^ value >> 32) * SPREAD
+    value *= SPREAD
     return value ^ value >> 29
+
+
+cdef inline uint64_t rotated(uint64_t value, int bits) noexcept nogil:
+    return value << bits | value >> 64 - bits
 
 
 cdef struct Cursor:
@@ -171,54 +174,57 @@ cdef struct Cursor:
     uint32_t kind  # and the kind of the latest character that was no mark
 
 
-cdef inline void advance(Cursor* cursor, uint32_t character, bint within_words) noexcept nogil:
+cdef inline void advance(
+    Cursor* cursor, Cut cut, uint32_t character, int64_t begin, int64_t end, bint within_words, bint with_spans
+) noexcept nogil:
     """It doesn't branch on where words end, which could not be predicted."""
     cdef uint32_t kind = character >> KIND_SHIFT
-    cdef uint64_t is_new, is_space = kind == SPACE
-    if kind == MARK:
-        if cursor.kind != SPACE:
-            cursor.symbol += mixed(character)  # a sum, so that marks need not be put in their canonical order
-            return
-        kind = SINGLE
-    if within_words:
-        cursor.last += 1 - (is_space & (cursor.kind == SPACE))
-        cursor.symbol = character
+    cdef uint64_t is_new, is_skipped = 0
+    if with_spans:
+        cut.begins[cursor.last + 1] = begin  # it stands if this character starts a symbol
+    if kind == MARK and cursor.kind != SPACE:
+        cursor.symbol += mixed(character)  # a sum, so that marks need not be put in their canonical order
+    elif within_words:
+        cursor.last += (kind != SPACE) | (cursor.kind != SPACE)
+        cursor.symbol, cursor.kind = character, kind
     else:
-        is_new = (kind == SINGLE) | (kind == LETTER) & (cursor.kind != LETTER)
+        is_new, is_skipped = (kind != SPACE) & ((kind != LETTER) | (cursor.kind != LETTER)), kind == SPACE
         cursor.last += is_new
-        cursor.symbol ^= (cursor.symbol ^ ((cursor.symbol & is_new - 1) + character) * SPREAD) & is_space - 1
-    cursor.kind = kind
+        cursor.symbol, cursor.kind = rotated(cursor.symbol & is_new - 1, 29) + mixed(character), kind
+    cut.symbols[cursor.last + is_skipped] = cursor.symbol
+    if with_spans:
+        cut.ends[cursor.last + is_skipped] = end
 
 
-cdef inline void note(
-    Cut cut, Cursor* cursor, uint32_t character, bint within_words, int64_t begin, int64_t end
-) noexcept nogil:
-    cut.begins[cursor.last + 1] = begin  # it stands if this character starts a symbol
-    advance(cursor, character, within_words)
-    cut.symbols[cursor.last], cut.ends[cursor.last] = cursor.symbol, end
-
-
-cdef void cut_text(const Text* given, bint within_words, Cut* result) noexcept nogil:
-    cdef Text text = given[0]
-    cdef Cut cut = result[0]
+cdef inline int64_t scan(Text text, Cut cut, bint within_words, bint with_spans) noexcept nogil:
+    """Returns the last symbol's place."""
     cdef Cursor cursor = Cursor(0, BOUNDARY, SPACE)
     cdef int64_t begin, first, i, at = 0
     cdef uint32_t entry
-    cdef uint64_t prefix = 0, salt = SPREAD if within_words else BASE
-    cut.symbols[0] = BOUNDARY
     while at < text.length:
         begin = at
         entry = folded[decode(&text, &at)]
         if entry >> KIND_SHIFT != SEVERAL:
-            note(cut, &cursor, entry, within_words, begin, at)
+            advance(&cursor, cut, entry, begin, at, within_words, with_spans)
             continue
         first = (entry & (1 << KIND_SHIFT) - 1) >> COUNT_BITS
         for i in range(first, first + count_of(entry)):
-            note(cut, &cursor, expanded[i], within_words, begin, at)
-    result.count = 0 if cursor.last == 0 else cursor.last + 1 + (cursor.symbol != BOUNDARY)
-    cut.symbols[cursor.last + 1] = BOUNDARY
+            advance(&cursor, cut, expanded[i], begin, at, within_words, with_spans)
+    return cursor.last
+
+
+cdef void cut_text(const Text* text, bint within_words, bint with_spans, Cut* result) noexcept nogil:
+    cdef Cut cut = result[0]
+    cdef int64_t i, last
+    cdef uint64_t prefix = 0, salt = SPREAD * within_words
+    if within_words:  # each case gets a loop of its own
+        last = scan(text[0], cut, True, True) if with_spans else scan(text[0], cut, True, False)
+    else:
+        last = scan(text[0], cut, False, True) if with_spans else scan(text[0], cut, False, False)
+    cut.symbols[0] = cut.symbols[last + 1] = BOUNDARY
+    result.count = 0 if last == 0 else last + 1 + (cut.symbols[last] != BOUNDARY)
     for i in range(result.count):
-        prefix = prefix * BASE + mixed(cut.symbols[i] + salt)
+        prefix = rotated(prefix, 1) ^ mixed(cut.symbols[i] ^ salt) * SPREAD
         cut.prefixes[i + 1] = prefix
 
 
@@ -227,15 +233,16 @@ cdef bint is_boundary(const Cut* cut, int64_t at) noexcept nogil:
 
 
 cdef int64_t list_ngrams(Cut* given, int n) noexcept nogil:
-    """Fills `keys` and `firsts`, and returns their count. An n-gram may start or end with a boundary, but spans none."""
+    """Fills `keys` and `firsts`, and returns their count. An n-gram may start or end with a boundary, but spans none.
+
+    Its hash is a cyclic polynomial (Cohen 1997), which two prefixes give.
+    """
     cdef Cut cut = given[0]
-    cdef int64_t last, first, count = 0, boundary = 0
-    cdef uint64_t power = 1
-    for last in range(n):
-        power *= BASE
-    for last in range(cut.count):
-        first = last + 1 - n
-        cut.keys[count], cut.firsts[count] = cut.prefixes[last + 1] - cut.prefixes[max(first, 0)] * power | 1, first
-        count += (first >= boundary) & ((n > 1) | (cut.symbols[last] != BOUNDARY))
-        boundary = last if cut.symbols[last] == BOUNDARY else boundary
+    cdef int64_t first, count = 0, free_from = 0
+    for first in range(1, min(n - 1, cut.count)):
+        free_from = first if cut.symbols[first] == BOUNDARY else free_from
+    for first in range(cut.count + 1 - n):
+        cut.keys[count], cut.firsts[count] = cut.prefixes[first + n] ^ rotated(cut.prefixes[first], n) | 1, first
+        count += (first >= free_from) & ((n > 1) | (cut.symbols[first] != BOUNDARY))
+        free_from = first + n - 1 if cut.symbols[first + n - 1] == BOUNDARY else free_from
     return count

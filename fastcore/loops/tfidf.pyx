@@ -56,48 +56,56 @@ cdef struct Scratch:
     int32_t touched
 
 
-cdef inline Slot* find(const Index* index, uint64_t key) noexcept nogil:
-    cdef uint64_t at = key >> 64 - index.bits
-    while (index.slots[at].key != key) & (index.slots[at].key != 0):
-        at = at + 1 & (1ULL << index.bits) - 1
-    return index.slots + at
+cdef inline Slot* find(const Slot* slots, int bits, uint64_t key) noexcept nogil:
+    cdef uint64_t at = key >> 64 - bits
+    while min(slots[at].key ^ key, slots[at].key):  # one branch, which goes the same way for known and unknown keys
+        at = at + 1 & (1ULL << bits) - 1
+    return <Slot*>slots + at
 
 
-cdef int64_t tally(const Index* index, Scratch* scratch, int n, int64_t end) noexcept nogil:
-    """Counts the n-grams of the cut text, lists their features from `end` on, and returns the new end."""
+cdef int64_t tally(const Index* given, Scratch* scratch, int n, int64_t end) noexcept nogil:
+    """Counts the n-grams of the cut text, lists their features from `end` on, and returns the new end.
+
+    In each loop no address depends on an earlier turn's load, so that cache misses overlap.
+    """
     cdef int64_t i, start = 0, count = list_ngrams(&scratch.cut, n)
     cdef const uint64_t* keys = scratch.cut.keys
     cdef int64_t* features = scratch.cut.firsts  # which are not needed here
-    cdef int32_t touched = 0
-    cdef Term* term
+    cdef const Slot* slots = given.slots
+    cdef Term* terms = scratch.terms
+    cdef int32_t* indices = scratch.indices
+    cdef int32_t touched = 0, bits = given.bits
+    cdef uint32_t before
     while start < count:
         for i in range(start, min(start + WINDOW, count)):
-            touched += index.slots[keys[i] >> 64 - index.bits].feature
+            touched += slots[keys[i] >> 64 - bits].feature
         for i in range(start, min(start + WINDOW, count)):
-            features[i] = find(index, keys[i]).feature
+            features[i] = find(slots, bits, keys[i]).feature
         start += WINDOW
-    scratch.touched, scratch.terms[0].count = touched, 1
+    scratch.touched, terms[0].count = touched, 1
     for i in range(count):
-        term = scratch.terms + features[i]
-        scratch.indices[end] = <int32_t>features[i] - 1
-        end += term.count == 0
-        term.count += 1
+        before = terms[features[i]].count
+        terms[features[i]].count = before + 1
+        features[i] *= before == 0
+    for i in range(count):
+        indices[end] = <int32_t>features[i] - 1
+        end += features[i] != 0
     return end
 
 
-cdef void weigh(Scratch* scratch, int64_t start, int64_t end) noexcept nogil:
+cdef void weigh(Term* terms, const int32_t* indices, float* values, int64_t count) noexcept nogil:
     """Also clears the counts."""
     cdef int64_t at
     cdef double value, squares = 0
     cdef Term* term
-    for at in range(start, end):
-        term = scratch.terms + scratch.indices[at] + 1
+    for at in range(count):
+        term = terms + indices[at] + 1
         value = term.idf * (sublinear[term.count] if term.count < SMALL_COUNTS else 1 + log(term.count))
-        scratch.values[at], term.count = <float>value, 0
+        values[at], term.count = <float>value, 0
         squares += value * value
     cdef float scale = <float>(1 / sqrt(squares))
-    for at in range(start, end):
-        scratch.values[at] *= scale
+    for at in range(count):
+        values[at] *= scale
 
 
 cdef int64_t encode_row(const Index* index, const Text* text, Scratch* scratch) noexcept nogil:
@@ -106,11 +114,11 @@ cdef int64_t encode_row(const Index* index, const Text* text, Scratch* scratch) 
     cdef int within_words, at = 0
     while at < index.order_count:
         start, within_words = end, index.orders[at].within_words
-        cut_text(text, within_words, &scratch.cut)
+        cut_text(text, within_words, False, &scratch.cut)
         while at < index.order_count and index.orders[at].within_words == within_words:
             end = tally(index, scratch, index.orders[at].n, end)
             at += 1
-        weigh(scratch, start, end)
+        weigh(scratch.terms, scratch.indices + start, scratch.values + start, end - start)
     return end
 
 
@@ -207,7 +215,7 @@ cdef class Vectoriser:
         with nogil:
             for at in range(keys.shape[0]):
                 if keys[at]:
-                    find(&self.index, keys[at])[0] = Slot(keys[at], at + 1)
+                    find(self.index.slots, self.index.bits, keys[at])[0] = Slot(keys[at], at + 1)
 
     cdef Workspace take(self, int64_t size, int64_t outputs):
         cdef Workspace workspace = self.spare.pop() if self.spare else None

@@ -51,7 +51,7 @@ cdef struct Table:
 cdef inline Slot* find(Slot* slots, int bits, uint64_t key) noexcept nogil:
     """The key's slot, or the free one where it belongs."""
     cdef uint64_t at = key >> 64 - bits
-    while (slots[at].key != key) & (slots[at].key != 0):
+    while min(slots[at].key ^ key, slots[at].key):  # one branch, which goes the same way for old and new keys
         at = at + 1 & (1ULL << bits) - 1
     return slots + at
 
@@ -117,28 +117,36 @@ cdef void record(Table* table, const Text* text, const Cut* cut, int64_t ngram) 
 
 
 cdef void count_row(Table* table, const Text* text, Cut* cut) noexcept nogil:
-    cdef int64_t i, count, start = 0
-    cdef uint32_t is_first, touched = 0, row = table.row + 1
+    cdef int64_t i, count, used, start = 0
+    cdef uint32_t rows, is_first, touched = 0, row = table.row + 1, least_rows = table.least_rows
+    cdef const uint64_t* keys = cut.keys
+    cdef Slot* slots
     cdef Slot* slot
-    table.row = row
-    cut_text(text, table.order.within_words, cut)
+    cdef int bits, admitted
+    cdef int64_t[WINDOW] newcomers
+    cut_text(text, table.order.within_words, True, cut)
     count = list_ngrams(cut, table.order.n)
     while start < count:
-        if 8 * (table.used + WINDOW) > 5LL << table.bits:
+        if 2 * (table.used + WINDOW) > 1LL << table.bits:
             make_room(table)
         if table.failed:
             return
+        slots, bits, used, admitted = table.slots, table.bits, table.used, 0
         for i in range(start, min(start + WINDOW, count)):
-            touched += table.slots[cut.keys[i] >> 64 - table.bits].rows
+            touched += slots[keys[i] >> 64 - bits].rows
         for i in range(start, min(start + WINDOW, count)):
-            slot = find(table.slots, table.bits, cut.keys[i])
+            slot = find(slots, bits, keys[i])
+            used += slot.key == 0
             is_first = slot.last_row != row
-            table.used += slot.key == 0
-            slot[0] = Slot(cut.keys[i], slot.rows + is_first, row)
-            if is_first & (slot.rows == table.least_rows):
-                record(table, text, cut, i)
-        start += WINDOW
-    table.touched = touched
+            rows = slot.rows + is_first
+            slot[0], newcomers[i - start] = Slot(keys[i], rows, row), is_first & (rows == least_rows)
+        for i in range(start, min(start + WINDOW, count)):
+            is_first, newcomers[admitted] = newcomers[i - start], i
+            admitted += is_first
+        for i in range(admitted):
+            record(table, text, cut, newcomers[i])
+        table.used, start = used, start + WINDOW
+    table.row, table.touched = row, touched
 
 
 cdef struct Round:
