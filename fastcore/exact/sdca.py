@@ -48,7 +48,9 @@ def ascend(sums: LocalSums, problem: Problem, solution: Solution) -> None:
         goal = problem.allowed_gap(solution.objective, solution.total_weight)
         if not math.isfinite(gap) or (len(met) >= _LEAST_EPOCHS and _epochs_left(met, goal / lead) > _PATIENCE):
             solution.stop = Stop.STALLED
-        if (
+        if problem.rough and lead * gap <= goal:
+            (solution.coef, solution.intercept), solution.stop = state.model(), Stop.CONVERGED
+        elif (
             lead * gap <= goal
             or solution.stop is Stop.STALLED
             or len(solution.objectives) + 1 == problem.max_iterations

@@ -166,7 +166,7 @@ def learn_encoding(
         parts += [Cycles(name, units_per_day=86_400.0) for name in roles.having("time")]
         as_given = data.choices.categorical
         parts += [Categories(name, references, as_given=name in as_given) for name in roles.having("category")]
-        parts += new_ngrams(roles.having("text"), len(data.classes.labels))
+        parts += new_ngrams(roles.having("text"), data.batches, len(data.classes.labels))
         for part in parts:
             if isinstance(part, Categories):
                 part.prefer(data.choices.reference.get(part.column), roles.orders.get(part.column, ()))

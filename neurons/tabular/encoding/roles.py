@@ -16,6 +16,7 @@ from ..values.spellings import are_booleans
 from .profile import ENOUGH_ROWS, FEW_CODES, ID_NAME, NEARLY_ALL, PADDED, Profile
 
 _SAMPLE = 1000  # distinct values, which are enough to tell a column's look
+_TEXT_SAMPLE = 250  # of those, for counting words, which is slow
 # What people write around a measurement: limits, quotes, brackets, currencies and units.
 _BEFORE = r"""[-<>~≤≥=('" ]*([A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|KRW|INR|CAD|AUD|Rs\.?|Rp|kr)? ?"""
 _LETTERS = r"A-Za-z\x{a1}-\x{10ffff}"  # and symbols: Unicode's own class takes milliseconds to compile
@@ -157,7 +158,7 @@ def _role(profile: Profile, is_kept: bool) -> str:
     sample = np.unique(np.linspace(0, len(values) - 1, _SAMPLE).astype(np.intp))
     if role := _time_role(values.take(sample), counts[sample]):
         return role
-    if not is_kept and _is_free_text(values.take(sample), len(values), profile):
+    if not is_kept and _is_free_text(values.take(sample[:: 1 + len(sample) // _TEXT_SAMPLE]), len(values), profile):
         return "text"
     return "number" if _numeric(profile)[1] and not _are_codes(profile) else "category"
 

@@ -18,6 +18,7 @@ from ..values.words import read_words
 
 MAX_NGRAMS = 1 << 21
 MAX_WEIGHTS = 1 << 25  # n-grams × outputs
+LONG_TEXT = 500  # characters, on average
 TABLE_BITS = 22  # of the table that counts one order of n-gram. A slot takes 16 bytes
 BETWEEN_COLUMNS = "\n"
 OPENS, CLOSES, PIECE = 1, 2, 4  # in an n-gram's form: it starts at a boundary, ends at one, or is made of characters
@@ -33,9 +34,9 @@ class Ngrams:
     """All of a table's text columns, read as one text: a word means much the same in a title and in a body."""
 
     columns: list[str]
-    words: list[int] = field(default_factory=lambda: [1, 2, 3])  # the orders of n-gram
-    characters: list[int] = field(default_factory=lambda: [2, 4])
-    most: int = MAX_NGRAMS  # the commonest are kept
+    words: list[int]  # the orders of n-gram
+    characters: list[int]
+    most: int  # the commonest are kept
     keys: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # each n-gram's hash,
     idf: np.ndarray = field(default_factory=lambda: np.zeros(0))
     forms: np.ndarray = field(default_factory=_no_bytes)
@@ -118,8 +119,17 @@ class Ngrams:
         )
 
 
-def new_ngrams(columns: Sequence[str], outputs: int) -> Iterable[Ngrams]:
-    return [Ngrams(list(columns), most=min(MAX_NGRAMS, MAX_WEIGHTS // outputs))] if columns else []
+def new_ngrams(columns: Sequence[str], batches: Iterable[Batch], outputs: int) -> list[Ngrams]:
+    """One part for all these columns, if there are any. A long text has nearly every pair of letters, to no purpose."""
+    if not columns:
+        return []
+    rows = size = 0
+    for batch in batches:
+        rows += len(batch)
+        for cells in (read_words(batch, name) for name in columns):
+            size += int(cells.spread(pc.utf8_length(cells.values).to_numpy(), 0).sum())
+    characters = [4] if size > LONG_TEXT * rows else [2, 4]
+    return [Ngrams(list(columns), [1, 2, 3], characters, min(MAX_NGRAMS, MAX_WEIGHTS // outputs))]
 
 
 def as_texts(strings: pa.Array, picks: np.ndarray) -> Texts:

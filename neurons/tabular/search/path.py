@@ -42,7 +42,7 @@ def choose_alpha(score: Callable[[float], float], start: float, step: float = 4)
     return start * step ** (best + ((below - above) / (2 * bend) if 0 < bend < math.inf else 0)), tried
 
 
-def walk(trials: Any, start: float) -> tuple[float, dict[float, float]]:
+def walk(trials: Any, start: float, step: float = 4, least: float = 0) -> tuple[float, dict[float, float]]:
     """The best alpha, which few validation rows cannot move far, and the mean validation loss of each one tried."""
     weights = trials.weights
     row_weight, total = weights @ weights / weights.sum(), sum(weights[rows].sum() for rows in trials.validation_rows)
@@ -50,8 +50,12 @@ def walk(trials: Any, start: float) -> tuple[float, dict[float, float]]:
     def doubt(alpha: float) -> float:
         return _DOUBT * row_weight * math.log(alpha / start) ** 2
 
-    best, scores = choose_alpha(lambda alpha: trials.loss(alpha=alpha) + doubt(alpha), start)
-    return float(best), {alpha: float((scores[alpha] - doubt(alpha)) / total) for alpha in sorted(scores)}
+    best, scores = choose_alpha(
+        lambda alpha: trials.loss(alpha=alpha) + doubt(alpha) if alpha >= least else math.inf, start, step
+    )
+    return float(best), {
+        alpha: float((scores[alpha] - doubt(alpha)) / total) for alpha in sorted(scores) if alpha >= least
+    }
 
 
 def enough_folds(folds: Sequence[Fold]) -> Sequence[Fold]:
@@ -83,12 +87,13 @@ class Trials:
 
 
 def row_losses(estimator: Any, X: Any, y: np.ndarray) -> np.ndarray:
-    return score_losses(estimator, estimator.decision_function(X).reshape(len(y), -1).astype(float), y)
+    scores = estimator.decision_function(X).reshape(len(y), -1).astype(float)
+    return score_losses(estimator, scores, y, estimator.classes_)
 
 
-def score_losses(estimator: Any, scores: np.ndarray, y: np.ndarray) -> np.ndarray:
+def score_losses(estimator: Any, scores: np.ndarray, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """The log loss or, without probabilities, the squared hinge: a smooth stand-in for the error rate."""
-    is_own = y > 0 if y.ndim == 2 else y[:, None] == estimator.classes_[-scores.shape[1] :]
+    is_own = y > 0 if y.ndim == 2 else y[:, None] == classes[-scores.shape[1] :]
     if not hasattr(estimator, "predict_proba"):
         return np.square(np.maximum(1 - np.where(is_own, scores, -scores), 0)).sum(axis=1)
     if y.ndim == 2 or scores.shape[1] == 1:

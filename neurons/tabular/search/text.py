@@ -15,17 +15,22 @@ from scipy.optimize import minimize
 from sklearn.base import clone
 
 from ..._validation import read_targets, thread_count, weigh_classes
+from ...estimators import LogisticRegression
 from ...fastcore import count_by_class, csr_around, scale_columns
 from ..encoding import Encoding
 from ..encoding.text import Ngrams
 from ..sampling import Sampling
 from .path import Trials, score_losses, walk
+from .quick import QuickTrials
 from .sample import LEAST_ROWS, thin
 
 _FIRST_ALPHAS = {True: 0.02, False: 1.0}  # for the log loss, and for the others
 _PRIOR_ROWS = 6  # that each n-gram is taken to have, spread over the classes as all n-grams are
 _FOLDS = 4
-_ENOUGH_ROWS = 4000  # a search takes so many, or 2 in 5 if that is more,
+_STEP = 8
+_MOST_WEAKENING = 10  # of the first penalty. Beyond it fits take longer, and change few labels
+_TOLERANCE = 0.02
+_ENOUGH_ROWS = 4000  # a search takes so many, or 1 in 4 if that is more,
 _MOST_WORK = 1e8  # but beyond them only so many entries × (outputs + 8)
 _ROWS_PER_CLASS = 20
 _BALANCE_DOUBT = 4  # the log likelihood that a move from even must gain, for each squared unit of its logarithm
@@ -94,45 +99,52 @@ def search_text(
     own[training] = 1 if sampling.weights is None else sampling.weights[training]
     penalties = choice.penalties(encoding, X, y, own, others)
     scale_columns(X, np.sqrt(choice.alpha / penalties.clip(_LEAST_SHARE * choice.alpha), dtype=np.float32), 1)
-    trial = clone(estimator).set_params(class_weight=None, penalty_factor=None, alpha=None)
-    trials = Trials(trial, X, y, weights, folds[:1])
-    alpha, losses = walk(trials, choice.alpha)
-    balance = _balance(trials, encoding, X[validation], y[validation], weights[validation])
+    if is_quick := type(estimator) is LogisticRegression and estimator.fit_intercept and not estimator.l1_ratio:
+        trials: Any = QuickTrials(X, y, weights, thread_count(estimator.n_jobs), folds[:1], _TOLERANCE)
+    else:
+        trials = Trials(
+            clone(estimator).set_params(class_weight=None, penalty_factor=None, alpha=None), X, y, weights, folds[:1]
+        )
+    alpha, losses = walk(trials, choice.alpha, _STEP, choice.alpha / _MOST_WEAKENING)
+    last = trials.fits[0].last if is_quick else trials.estimators[0]
+    coef, intercept = (last.coef, last.intercept) if is_quick else (last.coef_, last.intercept_)
+    scores = _scores_by_kind(encoding, X[validation], coef)
+    scores[0] += intercept
+    balance = _balance(estimator, scores, y[validation], weights[validation], len(targets.classes))
     return replace(choice, alpha=alpha, balance=balance, losses=losses, rows=len(y))
 
 
 def _sample(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
     classes = int(y.max()) + 1 if y.ndim == 1 else y.shape[1]
     work = X.size / len(y) * (classes + 8)
-    size = max(_ENOUGH_ROWS, _ROWS_PER_CLASS * classes, min(0.4 * len(y), _MOST_WORK / (work + 1)))
+    size = max(_ENOUGH_ROWS, _ROWS_PER_CLASS * classes, min(len(y) / 4, _MOST_WORK / (work + 1)))
     chosen = np.ones(len(y), bool)
     if len(y) > size:
         thin(chosen, y if y.ndim == 1 else np.broadcast_to(0, len(y)), int(size), seed)
     return np.flatnonzero(chosen)
 
 
-def _balance(trials: Trials, encoding: Encoding, X: Any, y: np.ndarray, weights: np.ndarray) -> float:
-    """From how much the validation rows would stretch the tokens' part of the scores, and the pieces' part."""
-    (fitted,) = trials.estimators
-    kinds = np.concatenate(
-        [1 + part.are_pieces if isinstance(part, Ngrams) else np.zeros(part.width) for part in encoding.parts]
-    )[X.indices]
+def _scores_by_kind(encoding: Encoding, X: Any, coef: np.ndarray) -> np.ndarray:
+    """3 × rows × outputs: what the other features add to the scores, what tokens do, and what pieces do."""
+    runs = [1 + part.are_pieces if isinstance(part, Ngrams) else np.zeros(part.width, int) for part in encoding.parts]
+    kinds, weights = np.concatenate(runs).astype(np.int8)[X.indices], np.ascontiguousarray(coef.T)
+    alone = (
+        csr_around(X.data * (kinds == kind).astype(coef.dtype), X.indices, X.indptr, X.shape[1]) for kind in range(3)
+    )
+    return np.array([each @ weights for each in alone], float)
 
-    def scores(kind: int) -> np.ndarray:
-        alone = csr_around(X.data * (kinds == kind), X.indices, X.indptr, X.shape[1])
-        return fitted.decision_function(alone).reshape(len(y), -1) - fitted.intercept_
 
-    tokens, pieces = scores(1), scores(2)
-    rest = fitted.intercept_ + (0 if kinds.all() else scores(0))
-
-    row_weight = weights @ weights / weights.sum()  # what counts as one row's evidence
+def _balance(estimator: Any, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> float:
+    """From how far the validation rows would stretch the tokens' part of the scores, and the pieces' part."""
+    rest, tokens, pieces = scores
+    evidence = weights * weights.sum() / (weights @ weights)
 
     def loss(logs: np.ndarray) -> float:
         stretched = rest + math.exp(logs[0]) * tokens + math.exp(logs[1]) * pieces
         doubt = _BALANCE_DOUBT * (logs[1] - logs[0]) ** 2 + 0.1 * logs @ logs
-        return weights @ score_losses(fitted, stretched, y) / row_weight + doubt
+        return evidence @ score_losses(estimator, stretched, y, np.arange(classes)) + doubt
 
-    logs = minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-3, 3)] * 2, tol=1e-4).x
+    logs = minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-3, 3)] * 2, tol=1e-3).x
     return float(np.clip(np.exp((logs[1] - logs[0]) / 2), 1 / _MOST_IMBALANCE, _MOST_IMBALANCE))
 
 
