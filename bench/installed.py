@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _PACKAGES = """
-    fastneurons numba numpy scipy scikit-learn adelie cyanure dask dask-ml glum jax liblinear-official pandas pyarrow
-    scikit-learn-intelex skglm snapml statsmodels torch vowpalwabbit
+    fastneurons numba numpy scipy scikit-learn adelie cyanure dask dask-ml fasttext-community glum jax
+    liblinear-official pandas pyarrow scikit-learn-intelex skglm snapml statsmodels torch vowpalwabbit
 """
 _VERSIONS = """
 import json, platform, sys

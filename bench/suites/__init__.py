@@ -23,6 +23,7 @@ MINUTES = {
     "start-up": 1,
     "files": 2,
     "frames": 2,
+    "raw": 15,
     "scale": 15,
     "tasks": 20,
     "corners": 60,

@@ -22,7 +22,7 @@ cdef struct Cut:
     uint64_t* prefixes  # the hash of the symbols before each
     int64_t* begins  # in the text's bytes, if asked for
     int64_t* ends
-    # Its n-grams of one order
+    # Its n-grams
     uint64_t* keys  # never 0
     int64_t* firsts  # each one's first symbol
 
@@ -45,7 +45,7 @@ cdef class Texts:
 
 cdef Text text_of(str text) except *
 cdef int read_orders(words, characters, Order* orders) except -1
-cdef Cut new_cut(Arena arena, int64_t size) except *
+cdef Cut new_cut(Arena arena, int64_t size, int orders) except *
 cdef void cut_text(const Text* text, bint within_words, bint with_spans, Cut* cut) noexcept nogil
-cdef int64_t list_ngrams(Cut* cut, int n) noexcept nogil
+cdef int64_t list_ngrams(Cut* cut, int n, int64_t count) noexcept nogil
 cdef bint is_boundary(const Cut* cut, int64_t at) noexcept nogil

@@ -151,12 +151,12 @@ cdef int read_orders(words, characters, Order* orders) except -1:
     return count
 
 
-cdef Cut new_cut(Arena arena, int64_t size) except *:
-    """With room for a text of this size."""
+cdef Cut new_cut(Arena arena, int64_t size, int orders) except *:
+    """With room for a text of this size, and for so many orders of its n-grams."""
     size += SPARE_SYMBOLS
-    cdef int64_t* room = <int64_t*>arena.take(6 * size * sizeof(int64_t))
-    cdef uint64_t* hashes = <uint64_t*>room + 3 * size
-    return Cut(0, hashes, hashes + size, room, room + size, hashes + 2 * size, room + 2 * size)
+    cdef uint64_t* hashes = <uint64_t*>arena.take((2 + orders) * size * sizeof(uint64_t))
+    cdef int64_t* places = <int64_t*>arena.take((2 + orders) * size * sizeof(int64_t))
+    return Cut(0, hashes, hashes + size, places, places + size, hashes + 2 * size, places + 2 * size)
 
 
 cdef inline uint64_t mixed(uint64_t value) noexcept nogil:
@@ -232,13 +232,13 @@ cdef bint is_boundary(const Cut* cut, int64_t at) noexcept nogil:
     return cut.symbols[at] == BOUNDARY
 
 
-cdef int64_t list_ngrams(Cut* given, int n) noexcept nogil:
-    """Fills `keys` and `firsts`, and returns their count. An n-gram may start or end with a boundary, but spans none.
+cdef int64_t list_ngrams(Cut* given, int n, int64_t count) noexcept nogil:
+    """Adds to the `count` in `keys` and `firsts`, and returns the new count.
 
-    Its hash is a cyclic polynomial (Cohen 1997), which two prefixes give.
+    An n-gram may start or end with a boundary, but spans none. Its hash is a cyclic polynomial, from two prefixes.
     """
     cdef Cut cut = given[0]
-    cdef int64_t first, count = 0, free_from = 0
+    cdef int64_t first, free_from = 0
     for first in range(1, min(n - 1, cut.count)):
         free_from = first if cut.symbols[first] == BOUNDARY else free_from
     for first in range(cut.count + 1 - n):

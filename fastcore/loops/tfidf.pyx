@@ -21,18 +21,18 @@ from ..kernels.plan import plan_for
 cdef enum:
     GRAIN = 4096  # characters that repay a task
     MOST_PARTS = 256
-    WINDOW = 64  # n-grams whose cache misses overlap
+    WINDOW = 128  # n-grams whose cache misses overlap
     USUAL_SIZE = 1 << 14  # room for a longer text is not kept
     SMALL_COUNTS = 256
+    FEATURE_BITS = 22
 
 cdef double[SMALL_COUNTS] sublinear
 for small_count in range(1, SMALL_COUNTS):
     sublinear[small_count] = 1 + log(small_count)
 
 
-cdef packed struct Slot:
-    uint64_t key  # 0 if free
-    int32_t feature  # counted from 1, so that a free slot has 0
+# A key's high bits say where its slot is. That holds its low bits, and then its feature, counted from 1. Free is 0.
+ctypedef uint64_t Slot
 
 
 cdef struct Term:
@@ -53,34 +53,34 @@ cdef struct Scratch:
     int32_t* indices  # the row at hand
     float* values
     double* scores
-    int32_t touched
+    uint32_t touched  # so that the compiler keeps the loads that fetch slots early
 
 
 cdef inline Slot* find(const Slot* slots, int bits, uint64_t key) noexcept nogil:
     cdef uint64_t at = key >> 64 - bits
-    while min(slots[at].key ^ key, slots[at].key):  # one branch, which goes the same way for known and unknown keys
+    while min((slots[at] ^ key << FEATURE_BITS) >> FEATURE_BITS, slots[at]):  # one branch for known and unknown keys
         at = at + 1 & (1ULL << bits) - 1
     return <Slot*>slots + at
 
 
-cdef int64_t tally(const Index* given, Scratch* scratch, int n, int64_t end) noexcept nogil:
-    """Counts the n-grams of the cut text, lists their features from `end` on, and returns the new end.
+cdef int64_t tally(const Index* given, Scratch* scratch, int64_t count, int64_t end) noexcept nogil:
+    """Counts the cut's n-grams, lists their features from `end` on, and returns the new end.
 
     In each loop no address depends on an earlier turn's load, so that cache misses overlap.
     """
-    cdef int64_t i, start = 0, count = list_ngrams(&scratch.cut, n)
+    cdef int64_t i, start = 0
     cdef const uint64_t* keys = scratch.cut.keys
     cdef int64_t* features = scratch.cut.firsts  # which are not needed here
     cdef const Slot* slots = given.slots
     cdef Term* terms = scratch.terms
     cdef int32_t* indices = scratch.indices
-    cdef int32_t touched = 0, bits = given.bits
-    cdef uint32_t before
+    cdef int bits = given.bits
+    cdef uint32_t before, touched = 0
     while start < count:
         for i in range(start, min(start + WINDOW, count)):
-            touched += slots[keys[i] >> 64 - bits].feature
+            touched += <uint32_t>slots[keys[i] >> 64 - bits]
         for i in range(start, min(start + WINDOW, count)):
-            features[i] = find(slots, bits, keys[i]).feature
+            features[i] = find(slots, bits, keys[i])[0] & (1 << FEATURE_BITS) - 1
         start += WINDOW
     scratch.touched, terms[0].count = touched, 1
     for i in range(count):
@@ -110,14 +110,15 @@ cdef void weigh(Term* terms, const int32_t* indices, float* values, int64_t coun
 
 cdef int64_t encode_row(const Index* index, const Text* text, Scratch* scratch) noexcept nogil:
     """Returns the number of entries."""
-    cdef int64_t start, end = 0
+    cdef int64_t start, count, end = 0
     cdef int within_words, at = 0
     while at < index.order_count:
-        start, within_words = end, index.orders[at].within_words
+        start, count, within_words = end, 0, index.orders[at].within_words
         cut_text(text, within_words, False, &scratch.cut)
         while at < index.order_count and index.orders[at].within_words == within_words:
-            end = tally(index, scratch, index.orders[at].n, end)
+            count = list_ngrams(&scratch.cut, index.orders[at].n, count)
             at += 1
+        end = tally(index, scratch, count, end)
         weigh(scratch.terms, scratch.indices + start, scratch.values + start, end - start)
     return end
 
@@ -131,7 +132,7 @@ cdef class Workspace:
         cdef int64_t at, width = owner.idf.shape[0]
         cdef int64_t entries = min((size + SPARE_SYMBOLS) * owner.index.order_count, width) + 1
         self.arena, self.size, self.outputs = Arena(), size, outputs
-        self.scratch.cut = new_cut(self.arena, size)
+        self.scratch.cut = new_cut(self.arena, size, owner.index.order_count)
         self.scratch.terms = <Term*>self.arena.take((width + 1) * sizeof(Term))
         self.scratch.indices = <int32_t*>self.arena.take(entries * sizeof(int32_t))
         self.scratch.values = <float*>self.arena.take(entries * sizeof(float))
@@ -206,16 +207,15 @@ cdef class Vectoriser:
 
     def __cinit__(self, words, characters, const int64_t[::1] keys, const double[::1] idf):
         cdef int64_t at
-        if keys.shape[0] != idf.shape[0]:
-            raise ValueError("Each n-gram needs a key and an idf.")
+        if keys.shape[0] != idf.shape[0] or keys.shape[0] >> FEATURE_BITS:
+            raise ValueError(f"There must be under {1 << FEATURE_BITS:,} n-grams, each with a key and an idf.")
         self.arena, self.idf, self.spare = Arena(), idf, []
         self.index.order_count = read_orders(words, characters, self.index.orders)
         self.index.bits = (3 * len(keys) + 1).bit_length()
         self.index.slots = <Slot*>self.arena.take(sizeof(Slot) << self.index.bits)
         with nogil:
             for at in range(keys.shape[0]):
-                if keys[at]:
-                    find(self.index.slots, self.index.bits, keys[at])[0] = Slot(keys[at], at + 1)
+                find(self.index.slots, self.index.bits, keys[at])[0] = <uint64_t>keys[at] << FEATURE_BITS | at + 1
 
     cdef Workspace take(self, int64_t size, int64_t outputs):
         cdef Workspace workspace = self.spare.pop() if self.spare else None

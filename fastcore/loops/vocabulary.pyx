@@ -44,7 +44,7 @@ cdef struct Table:
     char* records
     int64_t recorded, room  # in bytes
     bint failed  # to get memory
-    uint32_t touched
+    uint32_t touched  # so that the compiler keeps the loads that fetch slots early
     char[64] apart
 
 
@@ -125,7 +125,7 @@ cdef void count_row(Table* table, const Text* text, Cut* cut) noexcept nogil:
     cdef int bits, admitted
     cdef int64_t[WINDOW] newcomers
     cut_text(text, table.order.within_words, True, cut)
-    count = list_ngrams(cut, table.order.n)
+    count = list_ngrams(cut, table.order.n, 0)
     while start < count:
         if 2 * (table.used + WINDOW) > 1LL << table.bits:
             make_room(table)
@@ -193,7 +193,7 @@ cdef class NgramCounter:
         cdef int64_t* bounds = texts.split(rounds)
         cdef Round job = Round(&self.tables[0], self.orders, NULL, 0, <Cut*>arena.take(pool.threads * sizeof(Cut)))
         for at in range(min(pool.threads, self.orders)):
-            job.cuts[at] = new_cut(arena, texts.longest)
+            job.cuts[at] = new_cut(arena, texts.longest, 1)
         with nogil:
             for at in range(rounds):
                 job.texts, job.count = texts.items + bounds[at], bounds[at + 1] - bounds[at]

@@ -8,21 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .._validation import thread_count
 from ..errors import InputError, listed
-from ..fastcore import SOFTMAX, Answer, TextChooser, Texts, predict
+from ..fastcore import SOFTMAX, Answer, predict
 from .cutoff import check_cutoff, read_cutoff
 from .encoding import Encoding
 from .encoding.novelty import Novelty
 from .encoding.parts import Numbers
 from .encoding.records import RecordEncoder
-from .encoding.text import Ngrams
 from .explanation import Contributions, Explainer, Explanation
 from .reading import Batch, Data, Expected, Paths, ReadOptions, Source
 from .reading.batch import LABEL
 from .reading.cells import MISSING
 from .reading.memory import as_records
 from .reading.names import positional_names
+from .text_labels import Labeller, text_labeller
 from .values import Column
 from .weights import Weights, named_weights
 
@@ -248,16 +247,9 @@ class Model:
         ['bad', 'good']
         """
         texts = texts if isinstance(texts, str) else list(texts)
-        if self.threshold is None and self.cutoff is None and (chooser := self._text_chooser):
-            missing = self._missing_words
-            try:
-                if isinstance(texts, str):
-                    at = chooser.choose_one("" if texts.strip() in missing else texts)
-                    return self._labels[at : at + 1].copy()
-                rows = Texts.of_strings(["" if text.strip() in missing else text for text in texts])
-                return self._labels[chooser.choose(rows, thread_count(self.estimator.n_jobs))]
-            except AttributeError, TypeError, UnicodeError:
-                pass  # not all are plain strings, and the general way reads them or names the fault
+        labeller = self.threshold is None and self.cutoff is None and self._text_labeller
+        if labeller and (labels := labeller(texts)) is not None:
+            return labels
         if [column.role for column in self.encoding.schema] != ["text"]:
             raise InputError(
                 f"predict_text needs a model whose only input is a column of text. This one reads "
@@ -426,17 +418,8 @@ class Model:
         return self.encoding, self.estimator.coef_, self.estimator.intercept_, origin
 
     @cached_property
-    def _text_chooser(self) -> TextChooser | None:
-        part, *others = self.encoding.parts
-        if others or not isinstance(part, Ngrams) or len(part.columns) > 1 or self.is_multilabel:
-            return None
-        if not all(map(str.isascii, self.missing)):  # others have several normal forms
-            return None
-        return TextChooser(part.vectoriser, self.estimator.coef_, self.estimator.intercept_)
-
-    @cached_property
-    def _missing_words(self) -> frozenset[str]:
-        return frozenset(self.missing)
+    def _text_labeller(self) -> Labeller | None:
+        return None if self.is_multilabel else text_labeller(self.encoding, self.estimator, self._labels, self.missing)
 
     @cached_property
     def _labels(self) -> np.ndarray:

@@ -112,6 +112,7 @@ class Ngrams:
         arrays = self.keys, self.idf, self.forms, self.lengths
         return (
             bool(self.columns)
+            and self.width <= MAX_NGRAMS
             and [array.dtype for array in (*arrays, self.spellings)] == [np.int64, np.float64, *[np.uint8] * 3]
             and all(array.shape == (self.width,) for array in arrays)
             and self.spellings.shape == (self.lengths.sum(dtype=np.int64),)
