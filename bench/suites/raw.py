@@ -14,9 +14,10 @@ import numpy as np
 
 import neurons
 
+from .. import writers
 from ..datasets import OWN, QUICK_ROWS, Data
 from ..race import Race
-from . import Case, texts
+from . import Case, tables, texts
 from .frames import LABEL
 
 TEXTS = {  # the rows, the classes and a row's words
@@ -25,6 +26,7 @@ TEXTS = {  # the rows, the classes and a row's words
     "waimai": (8_990, 2, 12),
     "imdb": (25_000, 2, 230),
 }
+TABLES = {"adult": 32_561, "telco": 5_282, "credit": 3_340, "hpc": 3_248}  # the rows
 _TEXT_RACES: dict[str, Callable[[texts.Texts], Race]] = {
     "": texts.against_tfidf,
     "-fasttext": texts.against_fasttext,
@@ -71,6 +73,16 @@ def _text_task(name: str, data: Data) -> texts.Texts:
     return texts.Texts(paths[0], paths[1], f"synthetic {name}", data.scratch)
 
 
+def _table_task(name: str, data: Data) -> tables.Task:
+    import pandas as pd
+
+    if paths := _found(name, data):
+        return tables.Task(paths[0], paths[1], name)
+    table = pd.DataFrame(writers.curved_table(QUICK_ROWS if data.quick else TABLES[name] * 4 // 3)).infer_objects()
+    paths = _split(name, table, data)
+    return tables.Task(paths[0], paths[1], f"synthetic {name}")
+
+
 def _own_texts(data: Data) -> texts.Texts | None:
     """The text columns of the user's table, as `neurons train` reads them."""
     import pandas as pd
@@ -99,5 +111,7 @@ CASES: dict[str, Case] = {
     for suffix, race_on in _TEXT_RACES.items()
     for name in TEXTS
 }
+CASES |= {name: partial(_race, tables.race_on, partial(_table_task, name)) for name in TABLES} | tables.CASES
 OWN_CASES: dict[str, Case] = {OWN + suffix: partial(_race, race, _own_texts) for suffix, race in _TEXT_RACES.items()}
-QUICK = ("waimai-batch",)
+OWN_CASES |= tables.OWN_CASES
+QUICK = ("waimai-batch", *tables.QUICK)

@@ -79,7 +79,7 @@ columns = _group(
     _columns("--drop", "Leave it out."),
     _columns("--keep", "Use it even if it looks like an identifier."),
     _columns("--categorical", "Take its values as categories, just as they are spelt."),
-    _columns("--text", "Free text: use its words."),
+    _columns("--text", "Free text: use its words and their pieces."),
     weight,
     click.option("--split-by", metavar="COLUMN", help="Hold out its latest dates, or whole groups of it."),
     click.option("--positive", metavar="LABEL", help="Of two classes, the one to look for.  [default: the second]"),

@@ -25,7 +25,7 @@ from .blocks import OneHot
 from .curves import Curve
 from .cycles import Cycles
 from .pairs import Pair
-from .tally import MAX_DISTINCT, Tally
+from .tally import Tally
 from .text import Ngrams
 
 TEXT_BUCKETS = 1 << 20
@@ -179,7 +179,7 @@ class Categories:
         if self.spellings:
             self.notes.append(respelt_note(subject, self.spellings))
         if tally.overflowed:
-            self.notes.append(f"In {subject}, only the commonest {MAX_DISTINCT:,} categories are used.")
+            self.notes.append(f"In {subject}, only the commonest {len(values):,} categories are used.")
         elif twins := look_alikes(pa.array(self.levels, pa.string())):
             self.notes.append(f"In {subject}, {quoted(twins[0])} and {quoted(twins[1])} count as different categories.")
         if self.has_reference and self.levels:

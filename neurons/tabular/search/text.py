@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.sparse import coo_array
 from sklearn.base import clone
 
 from ..._validation import read_targets, thread_count, weigh_classes
@@ -19,7 +20,7 @@ from ...estimators import LogisticRegression
 from ...fastcore import count_by_class, csr_around, scale_columns
 from ..encoding import Encoding
 from ..encoding.text import Ngrams
-from ..sampling import Sampling
+from ..sampling import Fold, Sampling
 from .path import Trials, score_losses, walk
 from .quick import QuickTrials
 from .sample import LEAST_ROWS, thin
@@ -98,20 +99,42 @@ def search_text(
     own = np.zeros(len(y))  # no label of a validation row may tell which n-grams lean
     own[training] = 1 if sampling.weights is None else sampling.weights[training]
     penalties = choice.penalties(encoding, X, y, own, others)
-    scale_columns(X, np.sqrt(choice.alpha / penalties.clip(_LEAST_SHARE * choice.alpha), dtype=np.float32), 1)
-    if is_quick := type(estimator) is LogisticRegression and estimator.fit_intercept and not estimator.l1_ratio:
-        trials: Any = QuickTrials(X, y, weights, thread_count(estimator.n_jobs), folds[:1], _TOLERANCE)
-    else:
-        trials = Trials(
-            clone(estimator).set_params(class_weight=None, penalty_factor=None, alpha=None), X, y, weights, folds[:1]
-        )
+    trials = _TextTrials(estimator, X, y, weights, folds[0], penalties, kinds := _kinds(encoding), choice.alpha)
     alpha, losses = walk(trials, choice.alpha, _STEP, choice.alpha / _MOST_WEAKENING)
-    last = trials.fits[0].last if is_quick else trials.estimators[0]
-    coef, intercept = (last.coef, last.intercept) if is_quick else (last.coef_, last.intercept_)
-    scores = _scores_by_kind(encoding, X[validation], coef)
-    scores[0] += intercept
+    scores = _scores_by_kind(X[validation], kinds, *trials.best)
     balance = _balance(estimator, scores, y[validation], weights[validation], len(targets.classes))
     return replace(choice, alpha=alpha, balance=balance, losses=losses, rows=len(y))
+
+
+class _TextTrials:
+    """As `Trials`, but alpha is that of the n-grams alone. They have their `penalties` at the alpha `first`."""
+
+    def __init__(
+        self, estimator: Any, X: Any, y: np.ndarray, weights: np.ndarray, fold: Fold,
+        penalties: np.ndarray, kinds: np.ndarray, first: float,
+    ) -> None:  # fmt: skip
+        self._estimator = clone(estimator).set_params(class_weight=None, penalty_factor=None, alpha=None)
+        self._X, self._y, self._fold, self._first = X, y, fold, first
+        self._penalties, self._are_ngrams = penalties.clip(_LEAST_SHARE * first), kinds > 0
+        self.weights, self.validation_rows, self._least_loss = weights, [fold[1]], math.inf
+
+    def loss(self, alpha: float) -> float:
+        estimator, given, threads = self._estimator, self._X, thread_count(self._estimator.n_jobs)
+        scales = np.sqrt(np.where(self._are_ngrams, self._first, alpha) / self._penalties, dtype=np.float32)
+        scale_columns(X := csr_around(given.data.copy(), given.indices, given.indptr, given.shape[1]), scales, threads)
+        if type(estimator) is LogisticRegression and estimator.fit_intercept and not estimator.l1_ratio:
+            quick = QuickTrials(X, self._y, self.weights, threads, [self._fold], _TOLERANCE)
+            loss, coef, intercept = quick.loss(alpha), quick.fits[0].last.coef, quick.fits[0].last.intercept
+        else:
+            trials = Trials(estimator, X, self._y, self.weights, [self._fold])
+            loss, coef, intercept = (
+                trials.loss(alpha=alpha),
+                trials.estimators[0].coef_,
+                trials.estimators[0].intercept_,
+            )
+        if not loss >= self._least_loss:
+            self._least_loss, self.best = loss, (coef, intercept, scales)
+        return loss
 
 
 def _sample(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
@@ -124,14 +147,19 @@ def _sample(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
     return np.flatnonzero(chosen)
 
 
-def _scores_by_kind(encoding: Encoding, X: Any, coef: np.ndarray) -> np.ndarray:
-    """3 × rows × outputs: what the other features add to the scores, what tokens do, and what pieces do."""
+def _kinds(encoding: Encoding) -> np.ndarray:
+    """For each feature: 1 for tokens, 2 for a piece of a word, and 0 for any other."""
     runs = [1 + part.are_pieces if isinstance(part, Ngrams) else np.zeros(part.width, int) for part in encoding.parts]
-    kinds, weights = np.concatenate(runs).astype(np.int8)[X.indices], np.ascontiguousarray(coef.T)
-    alone = (
-        csr_around(X.data * (kinds == kind).astype(coef.dtype), X.indices, X.indptr, X.shape[1]) for kind in range(3)
-    )
-    return np.array([each @ weights for each in alone], float)
+    return np.concatenate(runs).astype(np.int8)
+
+
+def _scores_by_kind(X: Any, kinds: np.ndarray, coef: np.ndarray, intercept: np.ndarray, scales: np.ndarray) -> Any:
+    """Kinds × rows × outputs. The intercepts go with the first kind."""
+    rows = np.arange(X.shape[0]).repeat(np.diff(X.indptr)) + X.shape[0] * kinds[X.indices].astype(np.intp)
+    apart = coo_array((X.data * scales[X.indices], (rows, X.indices)), (3 * X.shape[0], X.shape[1]))
+    scores = (apart @ coef.T).reshape(3, X.shape[0], -1).astype(float)
+    scores[0] += intercept
+    return scores
 
 
 def _balance(estimator: Any, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, classes: int) -> float:

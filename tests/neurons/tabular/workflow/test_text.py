@@ -1,15 +1,18 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn import linear_model
 
 import neurons
-from neurons.tabular.encoding import text
+from neurons.tabular.encoding import tally, text
 from neurons.tabular.reading import batch
+from neurons.tabular.values.words import to_words
 
 FILLER = ["the", "food", "was", "room", "and", "staff", "very", "quite", "hotel", "our"]
 AS_TEXT = neurons.Choices(target="label", text=["review"])
@@ -144,3 +147,28 @@ def test_several_labels_to_a_row():
     frame["label"] = [[word for word in ("awful", "lovely") if word in review] for review in frame.review]
     fitted = neurons.train(frame, choices=AS_TEXT).model
     assert fitted.predict_text(frame.review).tolist() == frame.label.tolist()
+
+
+def test_finding_that_a_column_is_text_keeps_few_of_its_texts(monkeypatch):
+    monkeypatch.setattr(tally, "MAX_BYTES", 2000)
+    frame, counted = reviews(), tally.Tally()
+    counted.add(to_words(pa.array(frame.review, pa.string()), ()))
+    assert counted.overflowed and 1000 < counted.result()[0].nbytes < 2500
+    assert [column.role for column in neurons.train(frame).model.encoding.schema] == ["text"]
+
+
+def test_a_saved_model_cuts_and_hashes_as_it_did():
+    """The file is never to be written again."""
+    saved = neurons.load(Path(__file__).parents[1] / "storage" / "version2_text.model")
+    texts = ["Très BON!", "not good", "อาหารอร่อยมาก", "猫が好き 😍", "좋아요", "नहीं अच्छा"]
+    expected = [0.9882909, 0.0222249, 0.9822249, 0.8574238, 0.9321616, 0.0313136]
+    np.testing.assert_allclose(saved.predict_proba([{"review": text} for text in texts])[:, 1], expected, atol=1e-6)
+
+
+def test_a_useless_text_does_not_spoil_a_table():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": random.normal(size=1500), "b": random.normal(size=1500)})
+    frame["label"] = 2 * frame.a - frame.b + random.logistic(size=1500) > 0
+    texts = [" ".join(f"w{word}" for word in random.integers(0, 500, 12)) for _ in range(1500)]
+    without = neurons.train(frame).test.log_loss
+    assert neurons.train(frame.assign(review=texts), choices=AS_TEXT).test.log_loss < 1.02 * without
