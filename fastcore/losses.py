@@ -13,6 +13,7 @@ class Loss(NamedTuple):
     probabilistic: bool = False  # the gradient is a probability minus its target, and so is bounded
     coupled: bool = False  # the outputs share one distribution
     quadratic: bool = False
+    has_margin: bool = False  # beyond which a row has no loss, and no curvature
     mistake_driven: bool = False  # rows that are classified rightly have no gradient
 
     @property
@@ -34,6 +35,6 @@ class Loss(NamedTuple):
 
 PERCEPTRON = Loss("perceptron", 0.0, mistake_driven=True)
 ADALINE = Loss("adaline", 1.0, quadratic=True)
-SQUARED_HINGE = Loss("squared_hinge", 2.0)
+SQUARED_HINGE = Loss("squared_hinge", 2.0, has_margin=True)
 LOGISTIC = Loss("logistic", 0.25, probabilistic=True)
 SOFTMAX = Loss("softmax", 0.5, probabilistic=True, coupled=True)

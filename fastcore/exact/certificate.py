@@ -80,7 +80,7 @@ class Certificate:
         """The features to correct (None if those that must be are too many), the stride, and the gap to expect."""
         objective, policy, outputs = self._objective, self._policy, self._objective.shape[0]
         needed, joint = objective.unpenalised, outputs if objective.loss.coupled else 1
-        allowance = self._effort * max(0.5 * policy.sweep, 0.1 * policy.spent)
+        allowance = self._effort * max(policy.sweep, 0.2 * policy.spent)
 
         def stride_for(count: np.ndarray | int) -> np.ndarray:
             rows = np.maximum(_ROWS_PER_WEIGHT * joint * (count + 1), _LEAST_ROWS)

@@ -20,7 +20,7 @@ LARGEST_SIDE = 4096  # one factorisation can't be interrupted
 _LEAST_ROOM, _MOST_ROOM = 64 << 20, 384 << 20  # bytes, for Gram matrices; their factors take as much again
 _SAMPLING_COST = 1e7  # of preparing to sample
 _SHORT = 5  # rows' weights: a step that promises less moves few scores far
-_NEAR = 0.7  # of its penalty: the slope from which a zero weight may soon move
+_NEAR, _DUE = 0.7, 0.97  # of its penalty: the slope from which a zero weight may move soon, or in the next step
 
 # In passes:
 _CREDIT = 12  # what any fit with a poor Hessian is sure to take
@@ -67,11 +67,9 @@ class HessianPolicy:
             forms += [Form.BLOCKS, Form.PAIRS] if objective.loss.coupled else [Form.BLOCKS]
         offers = {form: self._offer(form) for form in forms if self._fits(form)}
         self._exact = self.exact_costs(np.arange(objective.features), 1)[-1] if columns <= LARGEST_SIDE else math.inf
-        if sums.sparse and self._exact < offers.get(forms[-1], _Offer(math.inf)).cost:
-            offers = {
-                form: offer for form, offer in offers.items() if offer.cost < self._exact or form is Form.DIAGONAL
-            }
-            offers[Form.EXACT] = _Offer(self._exact)
+        if sums.sparse and (exact := self._sparse_offer()).cost < offers.get(forms[-1], _Offer(math.inf)).cost:
+            offers = {form: offer for form, offer in offers.items() if offer.cost < exact.cost or form is Form.DIAGONAL}
+            offers[Form.EXACT] = exact
         self._offers = dict(reversed(offers.items()))  # the best first
 
     def _fits(self, form: Form) -> bool:
@@ -97,7 +95,16 @@ class HessianPolicy:
         sampled = blocks * min(draws * columns, count) * row + 0.4 * self.sweep + 60 * count * matrices + _SAMPLING_COST
         return _Offer(every_row + factorising) if every_row < 1.3 * sampled else _Offer(sampled + factorising, draws)
 
-    def exact_costs(self, features: np.ndarray, stride: np.ndarray | int) -> np.ndarray:
+    def _sparse_offer(self) -> _Offer:
+        """The whole Hessian, summed over pairs of entries."""
+        objective = self._objective
+        stride = objective.sums.count / (_LEAST_WHOLE_DRAWS * math.prod(objective.shape))
+        if self._exact == math.inf or stride < 2 or objective.loss.quadratic:
+            return _Offer(self._exact)
+        sampled = self.exact_costs(np.arange(objective.features), stride)[-1] + 0.5 * self.sweep + _SAMPLING_COST
+        return _Offer(sampled, _LEAST_WHOLE_DRAWS) if 1.5 * sampled < self._exact else _Offer(self._exact)
+
+    def exact_costs(self, features: np.ndarray, stride: np.ndarray | float) -> np.ndarray:
         """Of the exact Hessian on the first 0, 1, 2, … of these features, from one row in `stride`."""
         objective, sums = self._objective, self._objective.sums
         joint = sums.outputs if objective.loss.coupled else 1
@@ -121,6 +128,7 @@ class HessianPolicy:
         playing = np.arange(features)
         if point is not None and objective.penalty.l1:
             playing = playing[objective.in_play(point, _NEAR)[:, :features].any(axis=0)]
+            softness[~objective.in_play(point, _DUE)[:, :features].any(axis=0)] = math.inf
         if len(playing) > LARGEST_SIDE:  # one more than can be used, to show that there are more
             playing = playing[np.argpartition(softness[playing], LARGEST_SIDE)[: LARGEST_SIDE + 1]]
         return playing[np.argsort(softness[playing], kind="stable")]
@@ -161,7 +169,7 @@ class HessianPolicy:
     def insist(self) -> Form:
         """For a fit that is stuck: the best Hessian that fits, which is the only one on offer from now on."""
         form = Form.EXACT if self._exact < math.inf else next(iter(self._offers))
-        self._offers = {form: self._offers.get(form, _Offer(self._exact))}
+        self._offers = {form: _Offer(self._exact) if form is Form.EXACT else self._offers[form]}
         self._since_made = max(self._since_made, 10 * self.spent)
         return form
 
@@ -190,23 +198,22 @@ class HessianPolicy:
         objective, (cost, draws) = self._objective, self._offers[form]
         allowance, self._since_made = self._since_made / 2, 0
         self.spent += cost
-        if form is Form.EXACT:
-            return objective.request(form, np.arange(objective.features))
         if form is Form.DIAGONAL:  # with a block for the stiffest columns, as far as it is earned
             features = self._demanded
             if allowance > 3 * self._pass:
                 stiff = self.stiffest(point, earlier)
                 features = np.union1d(features, stiff[: np.count_nonzero(self.exact_costs(stiff, 1)[1:] < allowance)])
             return objective.request(form, features) if len(features) > 1 or len(self._demanded) else Request(form)
+        request = objective.request(form, np.arange(objective.features)) if form is Form.EXACT else Request(form)
         if draws == math.inf:
-            return Request(form)
+            return request
         if earlier is None:
             means = np.append(objective.sums.moments.variance if objective.frame.shifted else objective.squares, 1)
             squares = np.outer(objective.sums.total_weight * objective.blank_curvature(), means)
             squares[:, :-1] += objective.ridge[: objective.features]
         else:  # curvature falls roughly as the objective does
             squares = earlier.squares() * (1 if objective.loss.quadratic else min(value / (earlier.value + 1e-300), 1))
-        return Request(form, draws / np.maximum(squares, 1e-30 if objective.single else 1e-290))
+        return request._replace(reach=draws / np.maximum(squares, 1e-30 if objective.single else 1e-290))
 
 
 def _factorising[Side: (int, np.ndarray)](side: Side) -> Side | float:

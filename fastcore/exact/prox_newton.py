@@ -95,12 +95,9 @@ class _Descent:
     def remaining(self, point: Point, hessian: Hessian) -> float:
         """A guess at the steps still needed, from the recent pace."""
         problem, decreases = self.problem, self.decreases
-        goal = problem.allowed_gap(point.value, self.solution.total_weight)
-        goal = (
-            _POLISHED * point.value
-            if problem.thorough
-            else goal / (self.certificate.looseness if self.certificate else 4)
-        )
+        looseness = max(self.certificate.looseness, 0.5) if self.certificate else 4
+        goal = problem.allowed_gap(point.value, self.solution.total_weight) / looseness
+        goal = (_POLISHED * point.value if problem.thorough else goal) + 1e-300
         window = min(max(2, len(decreases) // 3), len(decreases) - 1)
         if hessian.whole and hessian.value == point.value:
             window = min(window, 1)

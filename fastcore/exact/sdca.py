@@ -35,7 +35,8 @@ def ascend(sums: LocalSums, problem: Problem, solution: Solution) -> None:
     state = _State(sums, problem)
     epochs = DualEpochs(sums.data, state.plan, problem.loss, state)
     met: list[float] = []  # each epoch's sum of gaps, as its rows were met
-    goal, lead = 0.0, 0.3  # the gap after an epoch is about `lead` times the one met during it
+    # The gap after an epoch is about `lead` times the one met during it.
+    goal, lead = 0.0, 0.3 if problem.loss.probabilistic else 0.8
     negligible = 0.1  # of a row's share of the gap that is allowed
     if solution.coef.any():
         state.resume(epochs, solution)

@@ -35,7 +35,7 @@ _MOST_DUAL_EFFECT = 3e4  # of a row's dual on its own score: the epochs needed g
 _FEWEST_DUAL_EPOCHS = 10  # unlike a descent, it may pass through worse models
 _FINEST_DUAL_TOLERANCE = 1e-6
 
-_DIRECT_ITERATIONS = 250  # under L1, before continuation is tried
+_DIRECT_ITERATIONS = 250  # before continuation is tried
 _CONTINUATION = [3.0**power for power in range(11, -1, -1)]
 
 _MOST_KERNEL_ROWS = 4096
@@ -92,7 +92,8 @@ class Solver:
             start = Solution(np.zeros((sums.outputs, sums.features)), np.zeros(sums.outputs))
         solution = Solution(start.coef, start.intercept, sums.total_weight, hint=start.hint)
         with self.calm():
-            if problem.penalty.l1 and problem.max_iterations > 2 * _DIRECT_ITERATIONS:
+            has_kinks = problem.penalty.l1 or (problem.penalty.l2 and problem.loss.has_margin)
+            if has_kinks and problem.max_iterations > 2 * _DIRECT_ITERATIONS:
                 self.improve(problem._replace(max_iterations=_DIRECT_ITERATIONS), solution)
                 if solution.stop in (Stop.ITERATIONS, Stop.STALLED):
                     self._restart_by_continuation(problem, solution)
@@ -107,8 +108,8 @@ class Solver:
         return solution
 
     def _restart_by_continuation(self, problem: Problem, solution: Solution) -> None:
-        """Under a very weak L1 penalty, a descent can fit the rows with far too many weights, and shed them only
-        slowly. Fits under stronger penalties lead to the right ones.
+        """Under a very weak penalty, a descent can fit the rows with the wrong weights or rows on the margin, and
+        trade them only slowly. Fits under stronger penalties lead to the right ones.
         """
         stage, penalty = Solution(0 * solution.coef, 0 * solution.intercept, solution.total_weight), problem.penalty
         for factor in _CONTINUATION:
@@ -222,10 +223,12 @@ class LocalSolver(Solver):
         data = self.sums.data
         if not (data.sparse and data.X.shape[1] > _NARROW and problem.penalty.is_ridge):
             return False
+        has_margin = problem.loss.has_margin  # then the duals of most rows settle at 0, however weak the penalty
         values = data.X.data[:: data.X.nnz // 4096 | 1].astype(float)
         row_norm = data.row_entries * (values @ values) / (len(values) + 1)
         return (
-            0 < row_norm * data.total_weight < _MOST_DUAL_EFFECT * problem.penalty.l2 * data.count
+            row_norm > 0
+            and (row_norm * data.total_weight < _MOST_DUAL_EFFECT * problem.penalty.l2 * data.count or has_margin)
             and data.outputs * data.X.shape[1] * data.row_entries > _LEAST_DUAL_BREADTH * data.count
             and 8 * data.count * data.outputs <= _DUAL_BYTES
             and data.run_length == 1

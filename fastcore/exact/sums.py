@@ -144,7 +144,7 @@ class LocalSums:
             size, matrices = parameters.shape[1], matrix_count(form, self.outputs)
             parts = 1 if matrices > 4 or self.count * size * size < 2e6 else 2 if size > 256 else 8 // matrices
             out = np.zeros((parts, matrices, size, size), self._plan.dtype)
-            reach = None if reach is None else self._plan.laid_out(reach[:, :-1], reach[:, -1])
+        reach = None if reach is None else self._plan.laid_out(reach[:, :-1], reach[:, -1])
         if columns is not None:
             # A sparse row stays sparse: columns that are mostly 0 are centred afterwards, which costs them few digits.
             centres = np.append(frame.centre, -1)[columns]

@@ -50,6 +50,7 @@ cdef class LossCurvature(CentredPass):
     cdef double blend
     cdef SelectedHessian selected
     cdef double* kept  # outputs × the round's rows: the loss kernel's curvature, for `selected`
+    cdef double* factors  # and what multiplies each row there
     cdef Product squared
     cdef Pack pack
     cdef Gram gram  # NULL for BLAS
@@ -91,14 +92,15 @@ cdef class LossCurvature(CentredPass):
         if selected is not None:
             self.round_size = self.short_round_size
             if self.kept == NULL:
-                self.kept = <double*>self.arena.take(W.outputs * self.short_round_size * sizeof(double))
+                self.kept = <double*>self.arena.take((W.outputs + 1) * self.short_round_size * sizeof(double))
+                self.factors = self.kept + W.outputs * self.short_round_size
+        if reach is not None:
+            self.squared = <Product><uintptr_t>self.plan.forward_squared
         if form == DIAGONAL:
             self.prepare_squares()
         elif SHARED <= form <= PAIRS:
             if self.batches == NULL:
                 self.prepare_grams()
-            if reach is not None:
-                self.squared = <Product><uintptr_t>self.plan.forward_squared
             self.parts, self.gram_count = out.shape[0], out.shape[1]
             self.grams = writable(out, float_dtype(W.width), self.parts * self.gram_count * self.columns * self.columns)
             self.round_size = min(
@@ -145,17 +147,32 @@ cdef class LossCurvature(CentredPass):
             note_curvature(self, block, <float*>block.curvature, place, chunk)
         else:
             note_curvature(self, block, <double*>block.curvature, place, chunk)
+        if self.reach != NULL and self.form == EXACT:
+            self.draw(block, start)
         if self.reach != NULL:  # a huge leverage, left in the padding of a shorter block, would overflow its loss
             memset(block.scores, 0, self.layout.W.outputs * block.stride * self.layout.W.width)
         if self.form == DIAGONAL:
             self.add_squares(block, chunk, block.curvature)
+
+    cdef void draw(self, Block* block, int64_t start) noexcept nogil:
+        """For `selected`: each row's factor is 1 / its chance of being drawn, or 0 if it is not."""
+        cdef int64_t i, k, at
+        cdef int width = self.layout.W.width
+        cdef uint64_t random = start * 0x9E3779B97F4A7C15ULL
+        cdef double chance
+        for i in range(block.count):
+            chance = 0
+            for k in range(self.layout.W.outputs):
+                at = k * block.stride + i
+                chance += get(block.curvature, at, width) * get(block.scores, at, width)
+            self.factors[start - self.start + i] = is_drawn(chance, &random) / min(chance + 1e-300, 1)
 
     cdef int after_round(self) except -1 nogil:
         cdef ThreadPool alone = self.pool
         cdef double work = <double>(self.stop - self.start) * self.gram_count * self.columns * (self.columns + 30)
         alone.threads = 1
         if self.selected is not None:
-            self.selected.add(self.start, self.stop, self.kept, self.short_round_size)
+            self.selected.add(self.start, self.stop, self.kept, self.short_round_size, self.factors if self.reach else NULL)
         if self.form == DIAGONAL:
             self.collect_squares()
         elif SHARED <= self.form <= PAIRS:
@@ -181,8 +198,7 @@ cdef class LossCurvature(CentredPass):
             weight = row_weights[i] * other_weights[i] if paired else row_weights[i]
             if sampled:
                 chance = weight * (reaches[i] + other_reaches[i] if paired else reaches[i])
-                random = random * 6364136223846793005ULL + 1442695040888963407ULL
-                if chance * 4294967296.0 <= <int64_t>(random >> 32):
+                if not is_drawn(chance, &random):
                     continue
             if weight > 0:
                 batch.rows[count] = row_of(&self.examples, self.start + i)
@@ -223,6 +239,11 @@ cdef class LossCurvature(CentredPass):
             ssyrk(b"L", b"N", &size, &count, &unit, <float*>batch.packed, &stride, &unit, <float*>gram, &size)
         else:
             dsyrk(b"L", b"N", &size, &count, &one, <double*>batch.packed, &stride, &one, <double*>gram, &size)
+
+
+cdef inline bint is_drawn(double chance, uint64_t* random) noexcept nogil:
+    random[0] = random[0] * 6364136223846793005ULL + 1442695040888963407ULL
+    return not chance * 4294967296.0 <= <int64_t>(random[0] >> 32)
 
 
 cdef void add_gram(void* job, int64_t task, int thread) noexcept nogil:

@@ -41,8 +41,12 @@ cdef class SelectedHessian:
     # The rows in flight
     cdef int64_t start, stop, stride
     cdef const double* curvature
+    cdef const double* multiples
 
     # Adds examples start to stop - 1, given the loss kernel's `curvature` for them: outputs × `stride`.
-    cdef int add(self, int64_t start, int64_t stop, const double* curvature, int64_t stride) except -1 nogil
+    # `multiples` of their weights may be given: a sparse row with 0 costs nothing.
+    cdef int add(
+        self, int64_t start, int64_t stop, const double* curvature, int64_t stride, const double* multiples=*
+    ) except -1 nogil
     cpdef begin(self)
     cpdef finish(self)

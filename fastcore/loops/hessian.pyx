@@ -64,12 +64,15 @@ cdef class SelectedHessian:
             self.parts[part].cross = <double*>writable(self.sums[part], FLOAT64, cross + self.own_entries)
             self.parts[part].own = self.parts[part].cross + cross
 
-    cdef int add(self, int64_t start, int64_t stop, const double* curvature, int64_t stride) except -1 nogil:
+    cdef int add(
+        self, int64_t start, int64_t stop, const double* curvature, int64_t stride, const double* multiples=NULL
+    ) except -1 nogil:
         cdef int64_t step = STRIP_ROWS + MOST_WORK // (self.count * self.count + 1)
         self.stop, self.stride = start, stride
         while self.stop < stop:
             self.start, self.stop = self.stop, min(self.stop + step, stop)
             self.curvature = curvature + (self.start - start)
+            self.multiples = multiples + (self.start - start) if multiples else NULL
             parallel_for(&self.pool, add_part, <void*>self, self.part_count)
         return 0
 
@@ -125,6 +128,9 @@ cdef void add_rows(SelectedHessian self, int64_t number) noexcept nogil:
     cdef int count
     while first < last:
         count = min(self.strip, last - first)
+        if count == 1 and self.multiples and not self.multiples[first]:
+            first += 1
+            continue
         weigh(self, part, first, count)
         if self.heads == NULL:
             add_dense(self, part, self.start + first, count)
@@ -152,6 +158,9 @@ cdef inline void weigh(SelectedHessian self, Part* part, int64_t first, int64_t 
     for k in range(0 if self.coupled else outputs):
         for i in range(count):
             own[k * count + i] = sqrt(curvature[k * stride + i] * (weights[i] if weights else 1))
+    for i in range(count if self.multiples else 0):
+        for k in range(2 * outputs):
+            own[k * count + i] *= sqrt(self.multiples[first + i])
 
 
 cdef void add_dense(SelectedHessian self, Part* part, int64_t start, int count) noexcept nogil:

@@ -60,10 +60,12 @@ def columns(kind, rng, rows, features):
     return X, signal
 
 
-def case(seed):
+def case(seed, wide=False):
+    """A `wide` one is sparse and has an L2 penalty, as dual coordinate ascent needs."""
     rng = np.random.default_rng(seed)
     shapes = [(30, 6), (300, 12), (3000, 12), (12_000, 6), (600, 40), (60, 270), (250, 270)]
     rows, features = shapes[rng.choice(len(shapes), p=[0.14, 0.2, 0.2, 0.08, 0.18, 0.1, 0.1])]
+    rows, features = (420, 800) if wide else (rows, features)
     loss = [LOGISTIC, SOFTMAX, ADALINE, SQUARED_HINGE][rng.choice(4, p=[0.55, 0.25, 0.08, 0.12])]
     classes = int(rng.choice([2, 3] if features > 100 else [3, 4])) if loss.coupled or rng.random() < 0.15 else 2
     outputs = classes if loss.coupled or classes > 2 else 1
@@ -92,6 +94,8 @@ def case(seed):
     elif extra < 0.4:
         penalty.groups = np.arange(features) // rng.choice([1, 3])
     is_sparse, only_sums, fit_intercept = rng.random() < 0.4, rng.random() < 0.25, rng.random() < 0.8
+    if wide:
+        penalty, is_sparse, only_sums = Penalty(0.0, alpha), True, False
     about = {"kind": kind, "shape": (rows, features, outputs), "dtype": X.dtype.name, "sparse": is_sparse}
     data = Dataset(sparse.csr_array(X) if is_sparse else X, labels, outputs, weights, None, offsets)
     return Case(data, Problem(loss, penalty, fit_intercept), only_sums, about)

@@ -13,6 +13,7 @@ from neurons.fastcore import (
     SOFTMAX,
     SQUARED_HINGE,
     Dataset,
+    Form,
     LocalSums,
     Penalty,
     Problem,
@@ -39,6 +40,12 @@ def test_a_fit_that_is_cut_short_gives_a_true_bound(case, iterations):
     solution = solved(case)
     if solution.stop is not Stop.SEPARABLE:
         assert true_excess(case.data, case.problem, solution)[0] <= solution.gap + 1e-8
+
+
+@settings(seeded, max_examples=5)
+@given(st.integers(0, 10**6).map(lambda seed: case(seed, wide=True)).filter(lambda case: case.data.outputs == 1))
+def test_wide_sparse_problems_are_solved_and_proved(case):
+    assert fault(case, solved(case)) is None
 
 
 def gaussian(rows, features, seed=0):
@@ -95,6 +102,16 @@ def test_sums_alone_give_the_answer_that_rows_in_memory_do(l1_ratio):
     solution = solve(LocalSums(data, 2), problem, 2)
     assert solution.methods == ["prox_newton"]
     assert fault(Case(data, problem, True, {}), solution) is None
+
+
+def test_a_tall_sparse_table_gets_a_sampled_hessian():
+    rng = np.random.default_rng(0)
+    levels = (rng.random((40_000, 1)) + 0.1 * rng.normal(size=(40_000, 12))).clip(0, 0.999) * 25  # nearly collinear
+    X = sparse.hstack([sparse.eye_array(25, format="csr")[column] for column in levels.astype(int).T], "csr")
+    data, problem = Dataset(X, labelled(X, 1), 1), Problem(LOGISTIC, Penalty(0.0, 1e-3), True)
+    solution = solve(data, problem, 2)
+    assert solution.hint.form is Form.EXACT
+    assert fault(Case(data, problem, False, {}), solution) is None
 
 
 def test_few_weights_are_found_to_a_twentieth_of_their_standard_errors():
