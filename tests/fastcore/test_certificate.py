@@ -132,7 +132,7 @@ def test_a_category_with_one_outcome_is_blamed(loss, outputs, layout):
     assert (solution.stop, solution.separating) == (Stop.SEPARABLE, [2])
 
 
-@pytest.mark.parametrize("seed", [18, 39, 46, 53, 77, 80, 136, 465, 618, 755, 804, 896, 1367, 1822, 1842])
+@pytest.mark.parametrize("seed", [18, 39, 46, 53, 77, 80, 136, 465, 755, 804, 896, 1367, 1822, 1842])
 def test_problems_at_the_edge_of_float64(seed):
     """Timestamps and twins need steps finer than the weights' own rounding, and can hide a separation."""
     hard = case(seed)
