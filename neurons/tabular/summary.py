@@ -9,12 +9,12 @@ from sklearn.base import clone
 
 from ..errors import InputError, counted, listed, quoted
 from ..estimators.settings import STRENGTHS
-from ..inference import Summary
 from .encoding import Choices, Classes, TrainingSet
 from .model import Model
 from .sampling import Sampling
 from .spool import BatchSpool
 from .values import Words, canonical
+lazy from ..inference import Summary
 
 _MANY_TERMS = 30
 

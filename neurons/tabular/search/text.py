@@ -11,9 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse import coo_array
 from sklearn.base import clone
+lazy from scipy.optimize import minimize
 
 from ..._validation import read_targets, thread_count, weigh_classes
 from ...estimators import LogisticRegression

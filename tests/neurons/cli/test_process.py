@@ -80,3 +80,9 @@ def test_with_all_imports_lazy(shell):
     subprocess.run([*lazily, "train", "iris.csv", "-o", "model", "--plot", "a.png"], check=True, capture_output=True)
     words = ["predict", "model", "iris.csv"]
     assert subprocess.check_output(lazily + words, text=True) == shell.output(*words)
+
+
+def test_a_table_waits_for_no_library_that_it_does_not_use(shell):
+    code = "import sys, neurons; neurons.train('iris.csv'); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "neurons.tabular.search" in modules and not {"matplotlib", "scipy.optimize", "scipy.stats"} & set(modules)
