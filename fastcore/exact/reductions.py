@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from ..dataset import NotFiniteError, compacted, occupied_columns
+from ..runtime.blas import serial_blas
 from .problem import Problem, Solution
 from .sums import LocalSums
 
@@ -148,6 +149,7 @@ class RowSpace:
     def _total(self, term: Callable[[slice, np.ndarray], np.ndarray]) -> np.ndarray:
         """The sum of `term(columns, block)` over blocks of X's columns, centred and in float64."""
 
+        @serial_blas()  # some limits hold for one thread only
         @np.errstate(all="ignore")
         def add(spans: list[slice]) -> np.ndarray:
             return reduce(iadd, (term(span, self._block(span)) for span in spans))
