@@ -65,7 +65,6 @@ class WorkingSet:
         self._all_join = not problem.penalty.l1 and not problem.penalty.is_bounded
         self._slopes: np.ndarray | None = None  # outputs × features, as last found
         self._outside = math.inf  # the largest `kkt_violation` outside the set, times l1
-        self._sweeps = 0.0  # spent since the last Hessian
         self.trail: list[Anchor] = []  # the last two, by falling penalty
 
         is_warm = start.coef.any()
@@ -158,7 +157,7 @@ class WorkingSet:
         self._selected: SelectedHessian | None = None
         self._free_selected: SelectedHessian | None = None
         self.blocks: tuple[np.ndarray, np.ndarray] | None = None  # the last Hessian's, and their bounds
-        self._hessian_cost = self._cost_in_sweeps()
+        self._hessian_cost, self._sweeps = self._cost_in_sweeps(), 0.0  # and those spent on this set since the last
         self._is_cheap = self._hessian_cost <= _CHEAP
 
     def _model(self) -> tuple[np.ndarray, np.ndarray]:

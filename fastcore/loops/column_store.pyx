@@ -1,6 +1,6 @@
 """Copies of some of X's columns, made when they are first needed."""
 
-from ..runtime.buffers cimport FLOAT64, INT64, index_at, round_up, writable
+from ..runtime.buffers cimport FLOAT64, INT64, get, index_at, put, round_up, writable
 from ..runtime.matrix cimport entry, matrix_of, row_start
 from ..runtime.threadpool cimport parallel_for, task_count, thread_pool
 from .passes cimport examples_of, row_of, rows_of
@@ -16,9 +16,8 @@ cdef struct Fetch:
     void* store
     const int64_t* features
     int64_t count, parts
-    int64_t* cursors  # parts × all features: where in these two the next entry goes
-    double* values
-    int32_t* rows
+    int64_t* cursors  # parts × all features: where in `entries` the next one goes
+    Column entries  # of all the columns
 
 
 cdef class ColumnStore:
@@ -34,7 +33,7 @@ cdef class ColumnStore:
         cdef double* ones = <double*>self.arena.take(self.examples.count * sizeof(double))
         for i in range(self.examples.count):
             ones[i] = 1
-        self.columns[self.X.features] = Column(ones, NULL, self.examples.count, -1)
+        self.columns[self.X.features] = Column(ones, NULL, self.examples.count, -1, False, False)
         if self.X.indices != NULL:
             self.parts = task_count(self.examples.count * self.X.row_entries, 1e5 + 4 * self.X.features, 2)
             self.counts = <int32_t*>self.arena.take(self.parts * self.X.features * sizeof(int32_t))
@@ -77,7 +76,7 @@ cdef int fetch_dense(ColumnStore store, Fetch* job) except -1:
     cdef int64_t a, count = store.examples.count, stride = round_up(count, 8) | 8
     cdef double* values = <double*>store.arena.take(job.count * stride * sizeof(double))
     for a in range(job.count):
-        store.columns[job.features[a]] = Column(values + a * stride, NULL, count, 0)
+        store.columns[job.features[a]] = Column(values + a * stride, NULL, count, 0, False, False)
     job.parts = task_count(job.count * count, 1e5, min(job.count, 64))
     store.entries += job.count * count
     with nogil:
@@ -117,7 +116,7 @@ cdef void centre(Column* column) noexcept nogil:
 
 
 cdef int fetch_sparse(ColumnStore store, Fetch* job) except -1:
-    cdef int64_t j, part, features = store.X.features, at = store.parts * SPARE, count = store.examples.count
+    cdef int64_t j, part, size, features = store.X.features, at = store.parts * SPARE, count = store.examples.count
     cdef Arena scratch = Arena()
     cdef Column* column
     job.cursors, job.parts = <int64_t*>scratch.take(store.parts * features * sizeof(int64_t)), store.parts
@@ -129,16 +128,21 @@ cdef int fetch_sparse(ColumnStore store, Fetch* job) except -1:
             job.cursors[part * features + j] = at
             at += store.counts[part * features + j]
             store.columns[j].count += store.counts[part * features + j]
-    job.values, job.rows = <double*>store.arena.take(at * sizeof(double)), <int32_t*>store.arena.take(at * sizeof(int32_t))
+    cdef bint single = store.X.value_width == 4, short_rows = count <= 1 << 16
+    job.entries = Column(
+        <double*>store.arena.take(at * (4 if single else 8)), store.arena.take(at * (2 if short_rows else 4)), at, 0,
+        single, short_rows,
+    )
     store.entries += at
     at = store.parts * SPARE
     with nogil:
         parallel_for(&store.pool, copy_sparse, job, store.parts)
     for j in job.features[: job.count]:
-        column = store.columns + j
-        column.values, column.rows = job.values + at, job.rows + at
-        at += column.count
-        add_repeats(column)
+        column, size = store.columns + j, store.columns[j].count
+        column[0] = tail(job.entries, at)
+        column.count, at = size, at + size
+        if has_repeats(column):
+            add_repeats(column, <double*>store.arena.take(size * sizeof(double)))
         if 2 * column.count > count:
             make_dense(column, <double*>store.arena.take(count * sizeof(double)), count)
             if store.centres:
@@ -168,27 +172,39 @@ cdef void copy_sparse(void* context, int64_t part, int thread) noexcept nogil:
         for at in range(row_start(&X, row), row_start(&X, row + 1)):  # with no branch: it could not be predicted
             j = index_at(X.indices, at, X.index_width)
             place = cursors[j]
-            job.values[place], job.rows[place], cursors[j] = entry(&X, at), i, place + (place >= spare)
+            put(<char*>job.entries.values, place, get(X.values, at, X.value_width), X.value_width)
+            set_row(&job.entries, place, i)
+            cursors[j] = place + (place >= spare)
 
 
-cdef void add_repeats(Column* column) noexcept nogil:
+cdef inline void set_row(Column* column, int64_t at, int64_t row) noexcept nogil:
+    if column.short_rows:
+        (<uint16_t*>column.rows)[at] = row
+    else:
+        (<int32_t*>column.rows)[at] = row
+
+
+cdef bint has_repeats(const Column* column) noexcept nogil:
     """A CSR row may name a column more than once."""
-    cdef int64_t at, kept = 0
+    cdef int64_t at
     cdef int32_t repeats = False
     for at in range(1, column.count):
-        repeats |= column.rows[at] == column.rows[at - 1]
-    if repeats:
-        for at in range(1, column.count):
-            if column.rows[at] == column.rows[kept]:
-                column.values[kept] += column.values[at]
-            else:
-                kept += 1
-                column.values[kept], column.rows[kept] = column.values[at], column.rows[at]
-        column.count = kept + 1
+        repeats |= <int32_t>row_in(column, at) == <int32_t>row_in(column, at - 1)
+    return repeats
+
+
+cdef void add_repeats(Column* column, double* zeros) noexcept nogil:
+    cdef int64_t at, row, kept = 0
+    for at in range(column.count):
+        row = row_in(column, at)
+        kept += row != row_in(column, kept)
+        zeros[kept] += value_at(column, at)
+        set_row(column, kept, row)
+    column.values, column.single, column.count = zeros, False, kept + 1
 
 
 cdef void make_dense(Column* column, double* zeros, int64_t count) noexcept nogil:
     cdef int64_t at
     for at in range(column.count):
-        zeros[column.rows[at]] = column.values[at]
-    column[0] = Column(zeros, NULL, count, 0)
+        zeros[row_in(column, at)] = value_at(column, at)
+    column[0] = Column(zeros, NULL, count, 0, False, False)

@@ -17,6 +17,7 @@ cdef class Quadratic:
     cdef double* stiffness  # of each group, beside its diagonal
     cdef int64_t* order  # of a sweep
     cdef int64_t sweeps_per_jump  # that cost as much. 0 if it can't jump
+    cdef double crawl  # it jumps only once a sweep gains this share of what the last did
     cdef readonly int64_t sweeps  # taken so far
 
     cdef int prepare(self, Terms terms, start, gradient, int64_t extra_state) except -1
@@ -26,6 +27,7 @@ cdef class Quadratic:
     cdef void note_move(self, int64_t a, double move) noexcept nogil
     cdef double curvature(self) noexcept nogil  # (x − start)ᵀ H (x − start)
     cdef int jump(self, double negligible, int64_t most_sweeps) except -1 nogil  # it may forgo a `negligible` gain
+    cdef double finish(self) noexcept nogil  # moves the weights that it left out. Returns the linear decrease
 
 
 cdef inline double linear_value(Quadratic model) noexcept nogil:

@@ -47,6 +47,7 @@ cdef class Quadratic:
         cdef double gain, gained = 0, earlier = 0
         cdef int64_t waited = 0, jumps = 0
         cdef uint64_t random = 0
+        cdef bint crawls
         with nogil:
             while self.sweeps < most_sweeps and jumps < MOST_JUMPS:
                 shuffle(self.order, self.count, &random)
@@ -57,14 +58,16 @@ cdef class Quadratic:
                     break
                 if waited == 1 and jumps and gain < 0.01 * accuracy * gained:
                     break
-                earlier = gain
-                if waited == self.sweeps_per_jump:
+                crawls, earlier = gain >= self.crawl * earlier, gain
+                if crawls and 0 < self.sweeps_per_jump <= waited:
                     self.jump(accuracy * gained, most_sweeps)
                     gained, waited, jumps = -value(self), 0, jumps + 1
                 check_signals(&pool)
+        decrease = -linear_value(self)
+        decrease += self.finish()
         weights = np.empty(self.count)
         memcpy(writable(weights, FLOAT64, self.count), self.x, self.count * sizeof(double))
-        return weights, -linear_value(self)
+        return weights, decrease
 
     cdef double slope(self, int64_t a) noexcept nogil:
         return 0
@@ -76,6 +79,9 @@ cdef class Quadratic:
         return 0
 
     cdef int jump(self, double negligible, int64_t most_sweeps) except -1 nogil:
+        return 0
+
+    cdef double finish(self) noexcept nogil:
         return 0
 
 

@@ -1,14 +1,14 @@
 """The loss as a function of a list of weights. Every row's scores are kept, so that a step reads only its columns."""
 
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport daxpy, ddot
 
 from ..kernels.signatures cimport PADDING, LossKernel, Outcome, Product
 from ..runtime.buffers cimport FLOAT64, Arena, Reals, readable, round_up, writable
 from ..runtime.threadpool cimport ThreadPool, parallel_for, task_count, thread_pool
-from .column_store cimport Column, ColumnStore
+from .column_store cimport Column, ColumnStore, row_in, tail, value_at
 from .hessian cimport SelectedHessian
 from .passes cimport (
     CHUNK_WORK, LOSS, MAGNITUDE, TOTALS, Block, Examples, Layout, Shape, add_offsets, add_products, examples_of, gather,
@@ -25,6 +25,8 @@ cdef enum:
     STRIP_ROWS = 512  # that pass through the loss kernel at once
     TASK_ENTRIES = 40000  # the least worth handing to another thread
     MOST_PARTS = 8
+
+cdef double CRAWL = 0.3  # of centred sweeps: until they gain this share of the last one's gain, they beat a jump
 
 
 cdef class Scores:
@@ -47,6 +49,7 @@ cdef class Scores:
     cdef double* dual  # their entries
     cdef double* spare
     cdef double* weighted  # weight · the loss kernel's curvature, once `diagonal` has been asked for
+    cdef double* masses  # and each output's sum of second derivatives
     cdef double* sums  # the kernels', for each part
     cdef int64_t size, sums_stride, loss_parts
     cdef Reals partials  # of the products with all columns
@@ -56,6 +59,7 @@ cdef class Scores:
     cdef const int64_t* column_of
     cdef readonly int64_t entries  # in their columns
     cdef object known_diagonal
+    cdef object overlaps  # with it: each weight's entry of the Hessian beside its output's intercept
     # The call in flight
     cdef int64_t parts
     cdef double length
@@ -80,6 +84,7 @@ cdef class Scores:
         self.size, self.duals = size, aligned_zeros(size, np.float64)
         self.Z, self.dual = <double*>self.arena.take(4 * size * sizeof(double)), <double*>writable(self.duals, FLOAT64, size)
         self.U, self.weighted, self.spare = self.Z + size, self.Z + 2 * size, self.Z + 3 * size
+        self.masses = <double*>self.arena.take(W.outputs * sizeof(double))
         self.loss_parts = task_count(10 * W.outputs * self.examples.count, TASK_ENTRIES, MOST_PARTS)
         self.sums_stride = round_up(TOTALS + W.outputs + 1, 16)
         self.sums = <double*>self.arena.take(self.loss_parts * self.sums_stride * sizeof(double))
@@ -153,15 +158,18 @@ cdef class Scores:
         cdef int64_t i, k, at
         if self.known_diagonal is not None:
             return self.known_diagonal
-        self.known_diagonal = np.empty(self.count)
+        self.known_diagonal, self.overlaps = np.empty(self.count), np.empty(self.count)
         self.vector = <double*>writable(self.known_diagonal, FLOAT64, self.count)
+        self.target = <double*>writable(self.overlaps, FLOAT64, self.count)
         cdef const double* curvature = <double*>self.block.curvature
+        cdef Column ones = self.store.columns[self.layout.X.features]
         with nogil:
             for k in range(self.layout.W.outputs):
                 for i in range(self.examples.count):
                     at = k * self.block.stride + i
                     self.weighted[at] = (<double*>self.block.weights)[i] * curvature[at]
                     self.spare[at] = self.weighted[at] * (1 - self.coupled * curvature[at])
+                self.masses[k] = 1e-290 + column_dot(ones, self.spare + k * self.block.stride)
             self.parts = task_count(self.entries, TASK_ENTRIES, min(4 * MOST_PARTS, self.count))
             parallel_for(&self.pool, square_part, <void*>self, self.parts)
         return self.known_diagonal
@@ -177,7 +185,7 @@ cdef class Scores:
         for a in range(self.count):
             column, G, total = self.store.columns + self.column_of[a], line_of(self, self.dual, a), 0
             for at in range(column.count):
-                term = column.values[at] * G[column.rows[at] if column.rows else at]
+                term = value_at(column, at) * G[row_in(column, at) if column.rows else at]
                 total += term * term
             sizes[a] = sqrt(column.count * total)
         return out
@@ -287,42 +295,57 @@ cdef void combine_rows(Scores self, int64_t part) noexcept nogil:
             if self.parts > 1:
                 column.count = entries_before(&column, stop)
                 k = entries_before(&column, start)
-                column.values, column.count = column.values + k, column.count - k
-                if column.rows:
-                    column.rows += k
-                else:
-                    line += k
-            add_column(&column, self.vector[a], line)
+                column, line = tail(column, k), line if column.rows else line + k
+            add_column(column, self.vector[a], line)
 
 
 cdef inline int64_t entries_before(const Column* column, int64_t row) noexcept nogil:
     cdef int64_t middle, low = 0, high = column.count
     while column.rows and low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if column.rows[middle] < row else (low, middle)
+        low, high = (middle + 1, high) if row_in(column, middle) < row else (low, middle)
     return low if column.rows else row
 
 
-cdef inline void add_column(const Column* column, double factor, double* line) noexcept nogil:
-    cdef int at, count = column.count, one = 1
-    cdef const int32_t* rows = column.rows
-    cdef double* values = column.values
-    if rows == NULL:
-        daxpy(&count, &factor, values, &one, line, &one)
-    for at in range(count if rows else 0):
-        line[rows[at]] += factor * values[at]
+cdef void add_column(Column column, double factor, double* line) noexcept nogil:
+    cdef int count = column.count, one = 1
+    cdef int64_t at
+    if column.rows == NULL:
+        daxpy(&count, &factor, column.values, &one, line, &one)
+        return
+    for at in range(column.count):
+        line[row_in(&column, at)] += factor * value_at(&column, at)
 
 
-cdef inline double column_dot(const Column* column, const double* line) noexcept nogil:
-    cdef int at, count = column.count, one = 1
-    cdef const int32_t* rows = column.rows
-    cdef double* values = column.values
-    if rows == NULL:
-        return ddot(&count, values, &one, <double*>line, &one)
-    cdef double first = values[count - 1] * line[rows[count - 1]] if count & 1 else 0, second = 0
-    for at in range(0, count - 1, 2):
-        first += values[at] * line[rows[at]]
-        second += values[at + 1] * line[rows[at + 1]]
+cdef double column_dot(Column column, const double* line) noexcept nogil:
+    cdef int count = column.count, one = 1
+    if column.rows == NULL:
+        return ddot(&count, column.values, &one, <double*>line, &one)
+    cdef double first = 0, second = 0, third = 0  # side by side, so that no addition waits for the last
+    cdef int64_t at
+    for at in range(0, column.count - 2, 3):
+        first += value_at(&column, at) * line[row_in(&column, at)]
+        second += value_at(&column, at + 1) * line[row_in(&column, at + 1)]
+        third += value_at(&column, at + 2) * line[row_in(&column, at + 2)]
+    for at in range(column.count - column.count % 3, column.count):
+        first += value_at(&column, at) * line[row_in(&column, at)]
+    return first + second + third
+
+
+cdef inline double weighted_dot(Column column, const double* weights, const double* U, const double* mean) noexcept nogil:
+    """Σ x · weight · (U − mean), where NULL is a mean of 0."""
+    cdef double first = 0, second = 0
+    cdef int64_t at, i, j
+    for at in range(0, column.count - 1 if column.rows else 0, 2):
+        i, j = row_in(&column, at), row_in(&column, at + 1)
+        first += value_at(&column, at) * weights[i] * (U[i] - mean[i] if mean else U[i])
+        second += value_at(&column, at + 1) * weights[j] * (U[j] - mean[j] if mean else U[j])
+    for i in range(0, 0 if column.rows else column.count - 1, 2):
+        first += column.values[i] * weights[i] * (U[i] - mean[i] if mean else U[i])
+        second += column.values[i + 1] * weights[i + 1] * (U[i + 1] - mean[i + 1] if mean else U[i + 1])
+    if column.count & 1:
+        i = row_in(&column, column.count - 1) if column.rows else column.count - 1
+        first += value_at(&column, column.count - 1) * weights[i] * (U[i] - mean[i] if mean else U[i])
     return first + second
 
 
@@ -340,7 +363,7 @@ cdef void multiply_columns(Scores self, int64_t part) noexcept nogil:
     cdef int64_t a
     for a in range(self.count * part // self.parts, self.count * (part + 1) // self.parts):
         if self.wanted == NULL or self.wanted[a]:
-            self.vector[a] = column_dot(self.store.columns + self.column_of[a], line_of(self, self.G, a))
+            self.vector[a] = column_dot(self.store.columns[self.column_of[a]], line_of(self, self.G, a))
 
 
 cdef void square_part(void* context, int64_t part, int thread) noexcept nogil:
@@ -351,12 +374,15 @@ cdef void square_columns(Scores self, int64_t part) noexcept nogil:
     cdef int64_t a, at
     cdef Column column
     cdef const double* second
-    cdef double total, other
+    cdef double x, term, squares, other_squares, total, other
     for a in range(self.count * part // self.parts, self.count * (part + 1) // self.parts):
-        column, second, total, other = self.store.columns[self.column_of[a]], line_of(self, self.spare, a), 1e-290, 0
+        column, second = self.store.columns[self.column_of[a]], line_of(self, self.spare, a)
+        squares, other_squares, total, other = 1e-290, 0, 0, 0
         for at in range(column.count):
-            total, other = other, total + column.values[at] ** 2 * second[column.rows[at] if column.rows else at]
-        self.vector[a] = total + other
+            x = value_at(&column, at)
+            term = x * second[row_in(&column, at) if column.rows else at]
+            squares, other_squares, total, other = other_squares, squares + term * x, other, total + term
+        self.vector[a], self.target[a] = squares + other_squares, total + other
 
 
 cdef void multiply_all(void* context, int64_t part, int thread) noexcept nogil:
@@ -383,21 +409,88 @@ cdef class ColumnQuadratic(Quadratic):
     """The loss's own Hessian, known only through the columns: a coordinate costs as much as its column has entries.
 
     Its state holds the move U of the scores and, for softmax, each row's mean move under its probabilities.
+
+    Otherwise each intercept is kept at its best for the other weights, as in glmnet. That centres the columns under
+    the rows' curvature, and leaves them sparse: the state holds each output's mean move, which the intercept takes back.
     """
 
     cdef Scores scores
     cdef double* U
     cdef double* mean
-    cdef double* scratch  # for a jump
+    cdef double* centres  # of each weight's column, under the rows' curvature
+    cdef double* spreads  # its entry of the diagonal, were it centred
+    cdef double* masses  # each output's curvature, summed over the rows
+    cdef const double* given  # the gradient, before centring
+    cdef int64_t* intercepts  # each output's place in the list, or NULL if they are not kept at their best
+    # For a jump
+    cdef double* scratch
+    cdef char* blocked  # the weights that an earlier one drove past a kink
 
     def __init__(self, Terms terms, start, gradient, Scores scores):
-        cdef int64_t stride = scores.block.stride, outputs = scores.layout.W.outputs
-        if terms.count != scores.count:
+        cdef int64_t a, stride = scores.block.stride, outputs = scores.layout.W.outputs, count = scores.count
+        if terms.count != count:
             raise ValueError("The penalty is for another list of weights.")
-        self.prepare(terms, start, gradient, (outputs + scores.coupled) * stride)
-        self.scores, self.U, self.mean = scores, self.x + self.count, self.x + self.count + outputs * stride
-        memcpy(self.diagonal, readable(scores.diagonal(), FLOAT64, self.count), self.count * sizeof(double))
+        self.prepare(terms, start, gradient, outputs * stride + (stride if scores.coupled else outputs))
+        self.scores, self.U, self.mean = scores, self.x + count, self.x + count + outputs * stride
+        memcpy(self.diagonal, readable(scores.diagonal(), FLOAT64, count), count * sizeof(double))
+        cdef const double* overlaps = <double*>readable(scores.overlaps, FLOAT64, count)
+        self.centres = <double*>self.arena.take(3 * (count + outputs) * sizeof(double))
+        self.spreads, self.masses = self.centres + count, self.centres + 2 * count
+        memcpy(self.masses, scores.masses, outputs * sizeof(double))
+        for a in range(count):
+            self.centres[a] = overlaps[a] / self.masses[scores.output_of[a]]
+            self.spreads[a] = max(self.diagonal[a] - self.centres[a] * overlaps[a], 1e-7 * self.diagonal[a])
         self.sweeps_per_jump = 2
+        if not scores.coupled and count and scores.column_of[count - 1] == scores.layout.X.features:
+            self.centre()
+
+    cdef int centre(self) except -1:
+        cdef const int64_t* output_of = self.scores.output_of
+        cdef double* gradient = <double*>self.arena.take(self.count * sizeof(double))
+        cdef int64_t a, intercept
+        self.intercepts = <int64_t*>self.arena.take(self.scores.layout.W.outputs * sizeof(int64_t))
+        for a in range(self.count):  # it is the last of its output's
+            self.intercepts[output_of[a]] = a
+        for a in range(self.count):
+            intercept = self.intercepts[output_of[a]]
+            if a != intercept:
+                gradient[a] = self.gradient[a] - self.centres[a] * self.gradient[intercept]
+                self.diagonal[a] = self.spreads[a]
+        self.given, self.gradient, self.crawl = self.gradient, gradient, CRAWL
+        return 0
+
+    cdef double finish(self) noexcept nogil:
+        cdef int64_t a, k
+        cdef double own, decrease = 0
+        for k in range(self.scores.layout.W.outputs if self.intercepts else 0):
+            a = self.intercepts[k]
+            own = self.given[a] / self.masses[k]
+            set_weight(self, a, self.x[a] - self.mean[k] - own)
+            decrease += self.given[a] * own
+        return decrease
+
+    cdef inline bint follows(self, int64_t a) noexcept nogil:
+        return self.intercepts != NULL and self.intercepts[self.scores.output_of[a]] == a
+
+    cdef double precondition(self, const double* inverse, const double* residual, double* out) noexcept nogil:
+        """Solves with the centred diagonal plus, for each output, mass · centres centresᵀ (Sherman and Morrison).
+
+        Columns of one sign, such as common words, share a direction that would dwarf all others. Returns out · residual.
+        """
+        cdef int64_t a, k, outputs = self.scores.layout.W.outputs
+        cdef const int64_t* output_of = self.scores.output_of
+        cdef double* along = self.masses + outputs
+        cdef double* length = along + outputs
+        for k in range(outputs):
+            along[k], length[k] = 0, 1 / self.masses[k]
+        for a in range(0 if self.intercepts else self.count):
+            along[output_of[a]] += self.centres[a] * inverse[a] * residual[a]
+            length[output_of[a]] += self.centres[a] * inverse[a] * self.centres[a]
+        for k in range(outputs):
+            along[k] /= length[k]
+        for a in range(self.count):
+            out[a] = inverse[a] * (residual[a] - self.centres[a] * along[output_of[a]])
+        return dot(out, residual, self.count)
 
     def aim(self, bint further):
         """As `Scores.aim`, for the step that it has found."""
@@ -411,6 +504,7 @@ cdef class ColumnQuadratic(Quadratic):
         if self.scratch == NULL:
             with gil:
                 self.scratch = <double*>self.arena.take((3 * size + 3 * count) * sizeof(double))
+                self.blocked = <char*>self.arena.take(count)
         # These three are laid out as the state is.
         cdef double* step = self.scratch
         cdef double* direction = step + size
@@ -418,17 +512,17 @@ cdef class ColumnQuadratic(Quadratic):
         cdef double* residual = saved + size
         cdef double* product = residual + count
         cdef double* inverse = product + count  # of the diagonal, or 0 for a weight that is not free
-        cdef double length, overshoot, x, earlier, gained = 0, norm = 0
+        cdef double length, overshoot, x, earlier, norm, gained = 0
         memset(step, 0, 2 * size * sizeof(double))
         self.terms.measure(self.x)
         for a in range(count):
-            inverse[a] = is_free(self.terms, a, self.x[a]) / (self.diagonal[a] + self.terms.terms[a].l2)
+            inverse[a] = is_free(self.terms, a, self.x[a]) and not (self.follows(a) or self.blocked[a])
+            inverse[a] /= self.spreads[a] + self.terms.terms[a].l2
             product[a] = 0
         self.multiply(self.U, inverse, product)
         for a in range(count):
             residual[a] = -(self.gradient[a] + product[a] + self.terms.slope(a, self.x[a]))
-            direction[a] = inverse[a] * residual[a]
-            norm += direction[a] * residual[a]
+        norm = self.precondition(inverse, residual, direction)
         while norm > 0 and self.sweeps < most_sweeps:
             self.sweeps += 1
             self.find_moves(direction)
@@ -439,12 +533,12 @@ cdef class ColumnQuadratic(Quadratic):
                 break
             for a in range(size):
                 step[a] += length * direction[a]
-            earlier, norm, overshoot, gained = norm, 0, 0, gained + 0.5 * length * norm
+            earlier, overshoot, gained = norm, 0, gained + 0.5 * length * norm
             for a in range(count):
                 residual[a] -= length * product[a]
-                product[a], x = inverse[a] * residual[a], self.x[a] + step[a]
-                norm += product[a] * residual[a]
+                x = self.x[a] + step[a]
                 overshoot += self.diagonal[a] * (x - confined(self.terms.terms + a, x, self.x[a])) ** 2
+            norm = self.precondition(inverse, residual, product)
             if overshoot > gained or 0.5 * length * earlier * (1 + self.sweeps - began) < negligible:
                 break
             for a in range(count):
@@ -455,7 +549,9 @@ cdef class ColumnQuadratic(Quadratic):
             for a in range(size):
                 self.x[a] += length * step[a]
             for a in range(count):
-                set_weight(self, a, confined(self.terms.terms + a, self.x[a], saved[a]))
+                x = confined(self.terms.terms + a, self.x[a], saved[a])
+                self.blocked[a] |= x != self.x[a]
+                set_weight(self, a, x)
             if value(self) < earlier:
                 break
             memcpy(self.x, saved, size * sizeof(double))
@@ -469,6 +565,8 @@ cdef class ColumnQuadratic(Quadratic):
         cdef const double* p = <double*>self.scores.block.curvature
         memset(U, 0, (self.state_size - self.count) * sizeof(double))
         combine(self.scores, state, U)
+        for i in range(self.count if self.intercepts else 0):
+            U[outputs * stride + self.scores.output_of[i]] += self.centres[i] * state[i]
         for k in range(outputs if self.scores.coupled else 0):
             for i in range(self.scores.examples.count):
                 U[outputs * stride + i] += p[k * stride + i] * U[k * stride + i]
@@ -477,45 +575,43 @@ cdef class ColumnQuadratic(Quadratic):
     cdef int multiply(self, const double* U, const double* wanted, double* out) except -1 nogil:
         """The Hessian times the step that has these moves."""
         cdef int64_t i, k, stride = self.scores.block.stride, outputs = self.scores.layout.W.outputs
-        cdef const double* mean = U + outputs * stride if self.scores.coupled else NULL
+        cdef const double* mean = U + outputs * stride
+        cdef bint coupled = self.scores.coupled
         cdef const double* weighted = self.scores.weighted
         cdef double* G = self.scores.spare
         for k in range(outputs):
             for i in range(k * stride, k * stride + self.scores.examples.count):
-                G[i] = weighted[i] * (U[i] - mean[i - k * stride] if mean else U[i])
+                G[i] = weighted[i] * (U[i] - mean[i - k * stride if coupled else k])
         return multiply(self.scores, G, wanted, out)
 
     cdef double slope(self, int64_t a) noexcept nogil:
         cdef Column column = self.scores.store.columns[self.scores.column_of[a]]
         cdef const double* weighted = line_of(self.scores, self.scores.weighted, a)
         cdef const double* U = line_of(self.scores, self.U, a)
-        cdef const double* mean = self.mean if self.scores.coupled else NULL
-        cdef double[4] sums = [self.gradient[a], 0, 0, 0]  # side by side, so that no addition waits for the last
-        cdef int64_t at, i, lane
-        for at in range(0, column.count - 3, 4):
-            for lane in range(4):
-                i = column.rows[at + lane] if column.rows else at + lane
-                sums[lane] += column.values[at + lane] * weighted[i] * (U[i] - mean[i] if mean else U[i])
-        for at in range(column.count & ~3, column.count):
-            i = column.rows[at] if column.rows else at
-            sums[0] += column.values[at] * weighted[i] * (U[i] - mean[i] if mean else U[i])
-        return (sums[0] + sums[1]) + (sums[2] + sums[3])
+        cdef int64_t k = self.scores.output_of[a]
+        if self.scores.coupled:
+            return self.gradient[a] + weighted_dot(column, weighted, U, self.mean)
+        if self.follows(a):
+            return 0
+        return self.gradient[a] + weighted_dot(column, weighted, U, NULL) - self.centres[a] * self.masses[k] * self.mean[k]
 
     cdef void note_move(self, int64_t a, double move) noexcept nogil:
         cdef Column column = self.scores.store.columns[self.scores.column_of[a]]
         cdef const double* p = line_of(self.scores, self.scores.block.curvature, a)
         cdef double* mean = self.mean
         cdef int64_t at, i
-        add_column(&column, move, line_of(self.scores, self.U, a))
+        add_column(column, move, line_of(self.scores, self.U, a))
+        if self.intercepts:
+            mean[self.scores.output_of[a]] += move * self.centres[a]
         for at in range(column.count if self.scores.coupled else 0):
-            i = column.rows[at] if column.rows else at
-            mean[i] += move * column.values[at] * p[i]
+            i = row_in(&column, at) if column.rows else at
+            mean[i] += move * value_at(&column, at) * p[i]
 
     cdef double curvature(self) noexcept nogil:
         cdef int64_t i, k, stride = self.scores.block.stride
         cdef double move, total = 0
         for k in range(self.scores.layout.W.outputs):
             for i in range(self.scores.examples.count):
-                move = self.U[k * stride + i] - (self.mean[i] if self.scores.coupled else 0)
+                move = self.U[k * stride + i] - self.mean[i if self.scores.coupled else k]
                 total += self.scores.weighted[k * stride + i] * move * move
         return total
