@@ -138,7 +138,7 @@ def test_a_fit_starts_no_blas_threads_and_gives_the_same_bits_for_any_limit(pyth
         import hashlib, os
         import numpy as np
         from neurons import LogisticRegression
-        model, bits = LogisticRegression(), hashlib.sha256()
+        model, bits = LogisticRegression(n_jobs=2), hashlib.sha256()  # the default follows OMP_NUM_THREADS
         before = len(os.listdir("/proc/self/task"))
         for shape in (4000, 300), (300, 4000):
             X = np.random.default_rng(0).normal(size=shape)
