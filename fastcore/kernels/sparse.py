@@ -16,7 +16,10 @@ from ..jit.tile import (
     copysign,
     down,
     is_negative_zero,
+    lane_sums,
     load,
+    load_first,
+    maximum,
     minimum,
     prefetch,
     stack,
@@ -30,7 +33,31 @@ from .signatures import signature
 
 _LEAD = 8  # rows between a prefetch and its use
 _W_LEAD = 16  # entries
+_CACHED_BYTES = 2 << 20  # of one output's weights
 _INDEX = Tile("int64")
+
+
+@inlined
+def _fetch(X: Any, indices: Any, at: int) -> None:
+    prefetch(X, at)
+    prefetch(indices, at)
+
+
+@inlined
+def _coming_row(starts: Any, rows: Any, i: int, known: int) -> tuple[int, int]:
+    """Where the row lies whose entries are prefetched during row i."""
+    prefetch(starts, rows[minimum(i + 4 * _LEAD, known - 1)])
+    coming = rows[minimum(i + _LEAD, known - 1)]
+    return int64(starts[coming]), int64(starts[coming + 1])
+
+
+@inlined
+def _fetch_rest(X: Any, indices: Any, start: int, stop: int) -> None:
+    """A short rest needs no turn of the loop, whose end is hard to predict."""
+    _fetch(X, indices, start)
+    _fetch(X, indices, stop)
+    for at in range(start + 16, stop, 16):
+        _fetch(X, indices, at)
 
 
 def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared: bool, shrinking: str = "none") -> Any:
@@ -39,16 +66,12 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
     `shrinking` says which weights are read through the soft threshold `shrink`: "none", "all", or "some", which are
     those of the features whose `defers` is 1.
     """
-    # Each addition waits for the one before it, so a narrow tile sums several entries side by side.
-    height = 8 if lanes == 1 else max(1, 4 // width)
+    shrinks, exempts = shrinking != "none", shrinking == "some"
+    if lanes == 1:
+        return _lone_forward(stored, index, dtype, squared, shrinks, exempts)
+    height = max(1, 4 // width)  # each addition waits for the one before, so a narrow tile sums entries side by side
     SUMS, V, ONE = Tile(dtype, lanes, height, width), Tile(dtype, lanes, 1, width), Tile(dtype)
     LANES = Tile("int64", rows=lanes)
-    shrinks, exempts = shrinking != "none", shrinking == "some"
-
-    @inlined
-    def fetch(X: Any, indices: Any, at: int) -> None:
-        prefetch(X, at)
-        prefetch(indices, at)
 
     @inlined
     def term(x: Any, j: Any, w: Any, defers: Any, shrink: float) -> Any:
@@ -61,22 +84,17 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
         X: Any, indices: Any, starts: Any, defers: Any, _stride: int, _features: int, rows: Any, count: int, known: int,
         W: Any, w_stride: int, outputs: int, scores: Any, z_stride: int, scale: float, bias: Any, shrink: float,
     ) -> None:  # fmt: skip
-        if lanes == 1:
-            w_stride = outputs = 1
         for i in range(count):
             start, stop = int64(starts[rows[i]]), int64(starts[rows[i] + 1])
-            prefetch(starts, rows[minimum(i + 4 * _LEAD, known - 1)])
-            coming = rows[minimum(i + _LEAD, known - 1)]
-            later = starts[coming] - start
-            whole = stop - (stop - start) % height
+            coming, coming_stop = _coming_row(starts, rows, i, known)
+            later, whole = coming - start, stop - (stop - start) % height
             for k in range(0, outputs, width * lanes):
                 output = k + across(V) * lanes
                 sums = zeros(SUMS)
                 for at in range(start, whole, height):
-                    fetch(X, indices, later + at)
-                    if lanes > 1:  # such a W outgrows the cache
-                        soon = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
-                        prefetch(W, soon * w_stride + output)
+                    _fetch(X, indices, later + at)
+                    soon = load(_INDEX, indices, minimum(at + _W_LEAD, stop - height) + down(SUMS))
+                    prefetch(W, soon * w_stride + output)
                     x, j = load(ONE, X, at + down(SUMS)), load(_INDEX, indices, at + down(SUMS))
                     sums += term(x, j, load(V, W, j * w_stride + output), defers, shrink)
                 z = column_sums(sums)
@@ -84,13 +102,52 @@ def forward(stored: str, index: str, dtype: str, lanes: int, width: int, squared
                     last = indices[at]
                     z += term(load(ONE, X, at), last, load(V, W, last * w_stride + output), defers, shrink)
                 store(scores, (output + down(LANES)) * z_stride + i, unstack(z * scale + load(V, bias, output)))
-            # The rest of the coming row. A short one needs no turn of the loop, whose end is hard to predict.
-            fetch(X, indices, later + whole)
-            fetch(X, indices, starts[coming + 1])
-            for at in range(later + whole + 16, starts[coming + 1], 16):
-                fetch(X, indices, at)
+            _fetch_rest(X, indices, later + whole, coming_stop)
 
     return forward
+
+
+def _lone_forward(stored: str, index: str, dtype: str, squared: bool, shrinks: bool, exempts: bool) -> Any:
+    """For one output, a vector holds neighbouring entries of a row."""
+    lanes = 4
+    V, ONE, LANES = Tile(dtype, lanes), Tile(dtype), Tile("int64", rows=lanes)
+    cached_features = _CACHED_BYTES * 8 // V.dtype.bitwidth
+
+    @inlined
+    def terms(x: Any, j: Any, W: Any, defers: Any, shrink: float) -> Any:
+        w = stack(load(ONE, W, j))
+        if shrinks:
+            w = soft_threshold(w, stack(load(ONE, defers, j)) * shrink if exempts else shrink)
+        return (x * x if squared else x) * w
+
+    @signature("Product", dtype, stored, index)
+    def lone_forward(
+        X: Any, indices: Any, starts: Any, defers: Any, _stride: int, features: int, rows: Any, count: int, known: int,
+        W: Any, _w_stride: int, _outputs: int, scores: Any, _z_stride: int, scale: float, bias: Any, shrink: float,
+    ) -> None:  # fmt: skip
+        for i in range(count):
+            at, stop = int64(starts[rows[i]]), int64(starts[rows[i] + 1])
+            coming, coming_stop = _coming_row(starts, rows, i, known)
+            later, soon, soon_last = coming - at, 0, 0
+            if features > cached_features:  # the weights of the row after next are prefetched too
+                row = rows[minimum(i + 2, known - 1)]
+                soon, soon_last = starts[row] - at, maximum(starts[row + 1] - 1, 0)
+            sums = zeros(V)
+            while at < stop:
+                _fetch(X, indices, later + at)
+                places = at + down(LANES)
+                if features > cached_features:
+                    prefetch(W, load(_INDEX, indices, minimum(soon + places, soon_last)))
+                if at + lanes >= stop:
+                    j = load(_INDEX, indices, minimum(places, stop - 1))
+                    sums += terms(load_first(V, X, at, stop - at), j, W, defers, shrink)
+                    break
+                sums += terms(load(V, X, at), load(_INDEX, indices, places), W, defers, shrink)
+                at += lanes
+            store(scores, i, lane_sums(sums) * scale + load(ONE, bias, 0))
+            _fetch_rest(X, indices, later + at + lanes, coming_stop)
+
+    return lone_forward
 
 
 def backward(

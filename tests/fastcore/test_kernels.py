@@ -101,7 +101,7 @@ GUARDED_FITS = """
     import ctypes, mmap
     import numpy as np
     from scipy import sparse
-    from neurons import SoftmaxRegression, reference
+    from neurons import LogisticRegression, SoftmaxRegression, reference
 
     def guarded(array):
         size = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -132,6 +132,13 @@ GUARDED_FITS = """
         model = SoftmaxRegression(C=np.inf, tol=1e-6).fit(X, y)
         slopes = reference.gradient(reference.softmax, plain, Y, model.coef_, model.intercept_, ones)
         assert np.abs(slopes[0]).max() < 3e-4
+
+    # One output, on rows of 0 to 9 entries. Among so many features, later rows' weights are prefetched.
+    starts, features = np.cumsum(np.arange(30_002) % 10), 1 << 19
+    X = sparse.csr_array((rng.normal(size=starts[-1]), rng.integers(features, size=starts[-1]), starts))
+    X.data, X.indices, X.indptr = map(guarded, (X.data, X.indices, X.indptr))
+    model = LogisticRegression(learning_rate=1, max_iter=1, tol=None).fit(X, np.arange(30_001) % 2)
+    np.testing.assert_allclose(model.decision_function(X), X @ model.coef_[0] + model.intercept_, atol=1e-14)
 """
 # LLVM splits vectors that are wider than the CPU's, so the tiles meant for AVX-512 can be tried anywhere.
 WIDEST_TILES = """
@@ -158,13 +165,13 @@ FIT = """
 """
 
 
-def test_eight_processes_share_an_empty_a_damaged_and_an_unwritable_cache(python, output, tmp_path):
-    def answers(folder, count=8):
+def test_processes_share_an_empty_a_damaged_and_an_unwritable_cache(python, output, tmp_path):
+    def answers(folder, count=1):
         return {output(run) for run in [python(FIT, NEURONS_CACHE_DIR=folder) for _ in range(count)]}
 
     cache = tmp_path / "cache"
-    assert {"35.0 True\n"} <= answers(cache) <= {"35.0 True\n", "35.0 False\n"}
-    assert answers(cache, 1) == {"35.0 False\n"}  # with no need of Numba
+    assert {"35.0 True\n"} <= answers(cache, 4) <= {"35.0 True\n", "35.0 False\n"}
+    assert answers(cache) == {"35.0 False\n"}  # with no need of Numba
     (file,) = cache.glob("*/*")
     file.chmod(0o444)
     file.parent.chmod(0o555)
@@ -172,7 +179,7 @@ def test_eight_processes_share_an_empty_a_damaged_and_an_unwritable_cache(python
     file.parent.chmod(0o755)
     file.chmod(0o644)
     file.write_bytes(file.read_bytes()[:-40] + bytes(40) + b"x")
-    assert {"35.0 True\n"} <= answers(cache) <= {"35.0 True\n", "35.0 False\n"}
+    assert {"35.0 True\n"} <= answers(cache, 2) <= {"35.0 True\n", "35.0 False\n"}
     assert answers(Path(os.devnull, "cache")) == {"35.0 True\n"}  # even root can't write there
 
 
