@@ -17,7 +17,8 @@ from numba.extending import register_jitable
 from .host import host
 
 # No `fastmath`, which would delete NaN checks. No runtime and no exceptions, so the code links against nothing.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False}
+# The last two only spare compile time.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False, "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 def c_function(*arguments: types.Type) -> Callable[[Callable[..., None]], Any]:
@@ -25,7 +26,7 @@ def c_function(*arguments: types.Type) -> Callable[[Callable[..., None]], Any]:
 
     `numba.cfunc` would hide them, but its wrapper copies the arguments, which costs as much as a short row.
     """
-    return numba.njit(types.void(*arguments), no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return numba.njit(types.void(*arguments), no_cpython_wrapper=True, **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
