@@ -17,8 +17,8 @@ from numba.extending import register_jitable
 from .host import host
 
 # No `fastmath`, which would delete NaN checks. No runtime and no exceptions, so the code links against nothing.
-# The last two only spare compile time.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False, "no_cfunc_wrapper": True, "no_rewrites": True}
+# Nor a C wrapper, which would only take time to compile.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "boundscheck": False, "no_cfunc_wrapper": True}
 
 
 def c_function(*arguments: types.Type) -> Callable[[Callable[..., None]], Any]:
