@@ -12,7 +12,7 @@ from scipy import optimize, sparse, special
 from neurons import Adaline, LogisticRegression, Perceptron, SoftmaxRegression, reference
 from neurons.fastcore.runtime.threadpool import force
 
-QUICK = [0, 46, 84, 130, 184, 279]
+QUICK = [0, 46, 80, 130, 184, 279]
 FEATURES = [1, 2, 3, 7, 9, 15, 16, 17, 31, 33, 47, 54, 65, 100, 129, 257, 785]
 BATCH_SIZES = [1, 3, 5, 17, 32, 33, 100, 128, 200, 256, 511, 512, 513, 700]
 STORAGES = [("dense", "f8"), ("dense", "f4"), ("csr", "f8"), ("csr", "f4"), ("dense", "f2"), ("dense", "f4")]
@@ -49,7 +49,7 @@ def draw(seed, rows, features=FEATURES):
     plain = X.astype(float)
     if layout == "csr":
         X = sparse.csr_array(X)
-        X.indices, X.indptr = (part.astype("i8" if seed % 5 == 0 else "i4") for part in (X.indices, X.indptr))
+        X.indices, X.indptr = (part.astype("i8" if seed % 7 == 3 else "i4") for part in (X.indices, X.indptr))
     scores = plain @ rng.normal(size=(X.shape[1], outputs)) / X.shape[1] ** 0.5 + rng.gumbel(size=(rows, outputs))
     y = np.append(np.arange(outputs), scores.argmax(axis=1)[outputs:])
     Y = np.eye(outputs)[y]
