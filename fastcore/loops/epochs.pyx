@@ -24,7 +24,6 @@ cdef enum Schedule:
 cdef enum:
     SHORTEST_PERIOD = 1000  # rows: the least that the inverse-root schedule counts as an epoch
     HISTORY_ROOM = 4096
-    LAP_STEPS = 16
 
 cdef double REPORT_SECONDS = 0.1
 cdef dict SCHEDULES = {"constant": CONSTANT, "invsqrt": INVERSE_ROOT, "cosine": COSINE}
@@ -42,7 +41,7 @@ cdef class Epochs:
     cdef Schedule schedule
     cdef int64_t* order
     cdef uint64_t seed
-    cdef int64_t first_epoch, limit, run_length, patience, stale, steps_between_checks
+    cdef int64_t first_epoch, limit, run_length, patience, stale, steps_between_checks, lap_steps
     cdef double rate, weight, validation_weight, tolerance, best
     cdef bint validates, keeps_best, stops_when_right
     cdef double loss  # of the last epoch
@@ -65,6 +64,7 @@ cdef class Epochs:
         self.model = weights_of(trainer.model, &self.stepper.layout.W)
         cdef double step_work = self.stepper.batch_size * (row_work(&self.stepper.layout) + 500)
         self.steps_between_checks = <int64_t>(1e7 / step_work) + 1
+        self.lap_steps = min(2 * self.steps_between_checks, 16)  # a lap that tries the slower way should cost little
         if settings.shuffle and self.stepper.batch_size < data.count:
             self.order = <int64_t*>self.arena.take(data.count * sizeof(int64_t))
         if validation is not None:
@@ -143,7 +143,7 @@ cdef class Epochs:
             loss += self.stepper.sums[LOSS]
             magnitude += self.stepper.sums[MAGNITUDE]
             start += self.stepper.batch_size
-            if self.stepper.slices > 1 and self.stepper.steps % LAP_STEPS == 0:
+            if self.stepper.slices > 1 and self.stepper.steps % self.lap_steps == 0:
                 end_lap(&self.pacer, &self.stepper.pool)
             countdown -= 1
             if countdown == 0:
