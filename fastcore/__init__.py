@@ -8,6 +8,7 @@ from .dataset import Dataset, NotFiniteError, csr_around, rank_table, sum_by_cla
 from .exact.path import Path, null_model
 from .exact.problem import Problem, Solution, Stop
 from .exact.solve import Solver, solve
+from .exact.stretch import Stretch
 from .exact.sums import DualSums, Evaluation, Frame, LocalSums, Request, Sums, deviations, thinned
 from .loops.cells import compress_slots, evaluate_lines, locate, scatter_slots, sum_by_cell, sum_by_two_cells
 from .loops.cholesky import assemble_softmax

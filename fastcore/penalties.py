@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .loops.penalty_table import PenaltyTable
 from .loops.terms import Terms
 
 
@@ -76,10 +77,13 @@ class Penalty:
             free &= np.isinf(self.upper - self.lower)
         return np.flatnonzero(free)
 
+    def table(self, features: int) -> PenaltyTable:
+        groups = self.groups if self.l1 else None
+        return PenaltyTable(features, self.thresholds(), self.ridges(), self.lower, self.upper, groups)
+
     def on(self, columns: np.ndarray, features: int) -> Terms:
         """For a list of weights, given by their columns. Column `features` is the intercept's, and has no penalty."""
-        groups = self.groups if self.l1 else None
-        return Terms(columns, features, self.thresholds(), self.ridges(), self.lower, self.upper, groups)
+        return Terms(self.table(features), columns)
 
     def value(self, coef: np.ndarray) -> float:
         outputs, features = coef.shape
@@ -95,22 +99,7 @@ class Penalty:
 
     def kkt_violation(self, gradient: np.ndarray) -> np.ndarray:
         """For each weight, the loss's slope as a multiple of what the penalty can hold at 0. Above 1, it must move."""
-        pull = np.abs(gradient)
-        if self.lower is not None:
-            pull *= (gradient < 0) | (self.lower != 0)
-        if self.upper is not None:
-            pull *= (gradient > 0) | (self.upper != 0)
-        thresholds = self.thresholds()
-        pull *= 1 / (thresholds + 1e-150)
-        if self.groups is not None and self.l1:
-            norms = np.sqrt(np.bincount(self.groups, np.square(pull * (thresholds > 0)).sum(axis=0)))
-            np.copyto(pull, norms[self.groups], where=thresholds > 0)
-        return pull
-
-    def complete_groups(self, marked: np.ndarray) -> None:
-        """Marks, in outputs × features, the rest of each group that has a mark."""
-        if self.groups is not None and self.l1:
-            marked[...] = np.bincount(self.groups, marked.any(axis=0))[self.groups] > 0
+        return self.table(gradient.shape[1]).violations(gradient)
 
     def best_shift(self, coef: np.ndarray) -> np.ndarray:
         """For each feature, what to take from all outputs' weights alike so that the penalty is least."""

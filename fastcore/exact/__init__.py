@@ -1,12 +1,12 @@
 """Exact solvers: they return the objective's minimiser, with a lower bound that proves how near it is.
 
-problem.py      the question, the answer, and the one stopping rule
+problem.py      the question and the answer
+stopping.pyx    the one stopping rule
 solve.py        chooses among the methods, from the problem's shape and from how they fare
 prox_newton.py  every smooth loss, penalty and storage, through `sums` over rows. Its parts are `objective`, `hessian`,
                 `policy`, `lbfgs`, `proximal`, `certificate`, `separation` and `subsample`
-working_set.py  in memory, on copies of a few columns: for L1 on wide data, and for small problems.
-                Its `selection` lists their weights
+working_set.pyx in memory, on copies of a few columns: for L1 on wide data, for paths, and for small problems
 sdca.py         dual coordinate ascent, for L2 on wide, sparse data
 reductions.py   smaller or tamer problems that have the same answer
-path.py         a series of penalties, with `interpolation` between some of them
+path.py         a series of penalties, with `interpolation` between some of them. It gives a `stretch` at a time
 """

@@ -15,24 +15,23 @@ from ..loops.curvature import Form
 from .hessian import Hessian
 from .objective import Objective, Point
 from .policy import HessianPolicy
-from .problem import EPSILON, Problem, Solution, Stop
+from .problem import Solution, Stop
 from .proximal import NEAR, proximal_step
 from .separation import Separation
-from .sums import Evaluation, Request, Sums
+from .stopping import EPSILON, ROUNDING
+from .sums import Evaluation, Request, Sums, blur
 
-ROUNDING = 8 * EPSILON  # of a sum, beside the sum of its terms' sizes
 _LONGEST_STRIDE = 16
 _LEAST_ROWS, _ROWS_PER_WEIGHT = 500, 8  # in the sample that is corrected
 _CORRECTIONS = 8
 _SPENT, _FAR = 1e-7, 50  # a gain that leaves separated rows' scores beyond 16; steps that would bring them back
-_MOST_CANCELLATION = 1e3
 _HIDDEN = 20  # allowed gaps: if the correction promises more, the descent's own Hessian has missed a direction
 _GRADIENT_STEPS = 30  # of conjugate gradients
 
 
 class Certificate:
-    def __init__(self, objective: Objective, problem: Problem, policy: HessianPolicy, solution: Solution) -> None:
-        self._objective, self._problem, self._policy, self._solution = objective, problem, policy, solution
+    def __init__(self, objective: Objective, policy: HessianPolicy, solution: Solution) -> None:
+        self._objective, self._policy, self._solution = objective, policy, solution
         self._effort, self._longest_stride = 1.0, _LONGEST_STRIDE  # each failure raises one and lowers the other
         self._retry_below, self._retry_after = math.inf, 0.0
         self._samples: dict[int, Sums] = {1: objective.sums}
@@ -42,8 +41,8 @@ class Certificate:
 
     def check(self, point: Point, hessian: Hessian, decrease: float, *, last: bool = False) -> Stop | None:
         """Raises the solution's lower bound, if that looks likely to end the fit or this is the `last` chance."""
-        objective, problem, solution = self._objective, self._problem, self._solution
-        goal = problem.allowed_gap(point.value - min(decrease, point.value / 2), solution.total_weight)
+        objective, solution = self._objective, self._solution
+        goal = objective.criterion.allowed_gap(point.value - min(decrease, point.value / 2))
         if self._separation and point.sums.loss < 0.01 * objective.sums.least_weight:  # a mistake loses log 2 at least
             solution.separating = self._separation.blame(point, self._separation.free_part(point.parameters))
             if solution.separating:
@@ -142,7 +141,7 @@ class Certificate:
         """One Newton step would do, but for rounding and for rows whose duals meet the edge of their domain."""
         objective, parameters = self._objective, point.parameters
         others = point.sums.gradient - own.gradient if stride > 1 else 0.0  # the products of the rows that stay plain
-        step = move = np.zeros(objective.shape)
+        step, moves = np.zeros(objective.shape), np.zeros((2, *objective.shape))
         products, earlier = point.sums.gradient, math.inf
         playing = None if objective.penalty.is_smooth else objective.in_play(point, NEAR)
         for _ in range(_CORRECTIONS):
@@ -157,15 +156,16 @@ class Certificate:
                 return None
             if not decrease < earlier / 3:
                 return None
-            step, earlier = step + more, decrease
             # What all of softmax's outputs share would add nothing but rounding errors.
-            move = move + (more - more.mean(axis=0) if objective.loss.coupled else more)
-            dual = sample.dualise(objective.precise_frame, parameters, move)
-            products, rounding = others + dual.products, self._rounding(dual.squares, stride, move)
+            moves[int(earlier < math.inf)] += more - more.mean(axis=0) if objective.loss.coupled else more
+            step, earlier = step + more, decrease
+            dual = sample.dualise(objective.precise_frame, parameters, moves)
+            products, rounding = others + dual.products, self._rounding(dual.squares, stride)
             if stride > 1 and (EPSILON * np.abs(own.gradient) > rounding + 1e-9 * np.abs(products)).any():
                 return None  # an outlier among the sample has drowned the other rows' sum
             gap = objective.terms.duality_gap(parameters, products, rounding, point.sums.loss, dual.loss_gap)
-            stop = self._judge(point, gap + 2 * np.vdot(rounding, np.abs(move)))  # what that rounding may have hidden
+            hidden = 2 * np.vdot(rounding, np.abs(moves).sum(axis=0))  # by the products' rounding
+            stop = self._judge(point, gap + hidden + blur(objective.sums, parameters, point.sums.loss))
             # A dual point well inside its domain shows that the minimum exists. If it does not, Newton's step moves the
             # scores of separated rows by about 1, however little that gains.
             if self._separation and dual.large_moves and dual.loss_gap < _SPENT * objective.sums.least_weight:
@@ -176,7 +176,7 @@ class Certificate:
                 return None if self._separation and dual.large_moves else stop
         return None
 
-    def _rounding(self, squares: np.ndarray, stride: int, move: np.ndarray) -> np.ndarray:
+    def _rounding(self, squares: np.ndarray, stride: int) -> np.ndarray:
         """Of the products. By the Cauchy-Schwarz inequality, their terms' sizes sum to at most √(rows · squares)."""
         objective, weight = self._objective, self._objective.sums.total_weight
         sizes = np.full(objective.shape, weight)
@@ -185,14 +185,12 @@ class Certificate:
             sizes[:, : objective.features] += weight * np.abs(objective.frame.centre)
         absent = np.minimum(objective.shares, 1 - objective.shares) < 1e-14  # their duals can only tend to 0
         sizes[absent] += weight * np.sqrt(objective.typical_squares)
-        # Where the move of a score is a difference of large terms, their rounding is in the duals too.
-        terms = np.abs(move) @ np.sqrt(objective.typical_squares)
-        return ROUNDING * sizes * min(1 + terms.max() / 8, _MOST_CANCELLATION)
+        return ROUNDING * sizes
 
     def _judge(self, point: Point, gap: float) -> Stop | None:
         objective, solution = self._objective, self._solution
         solution.lower_bound = max(solution.lower_bound, point.value - gap)
-        solved = self._problem.is_solved(solution, point.gradient[:, -1], objective.sums.class_totals)
+        solved = objective.criterion.is_met(solution, point.gradient[:, -1])
         return Stop.CONVERGED if solved else None
 
     def _estimate(self, point: Point, hessian: Hessian, goal: float) -> float:

@@ -7,11 +7,13 @@ import numpy as np
 
 from ..dataset import NotFiniteError
 from ..loops.curvature import Form
-from .problem import EPSILON, Problem
+from .problem import Problem
+from .stopping import EPSILON, StoppingCriterion
 from .sums import Evaluation, Frame, Request, Sums
 
 _SINGLE_OFFSET = 30.0  # means of more spreads than this would cost float32 sums too many digits
 _DOUBLE_OFFSET = 1e3
+_OUTLYING_MEAN = 1e3  # typical entries
 _SINGLE_TOLERANCE = 1e-6
 _SINGLE_SQUARES = (1e-20, 1e20)
 
@@ -28,6 +30,7 @@ class Objective:
     def __init__(self, sums: Sums, problem: Problem) -> None:
         self.sums, self.loss, self.fit_intercept = sums, problem.loss, problem.fit_intercept
         self.features, self.shape = sums.features, (sums.outputs, sums.features + problem.fit_intercept)
+        self.criterion = StoppingCriterion(problem, sums.total_weight, sums.class_totals)
         self.penalty = penalty = problem.penalty
         columns = np.arange(self.shape[1])
         self.terms = penalty.on(np.tile(columns, sums.outputs) if penalty.is_grouped else columns, self.features)
@@ -47,7 +50,9 @@ class Objective:
             present = self.squares[self.squares > 0]
             extreme = len(present) and not _SINGLE_SQUARES[0] < present.min() <= present.max() < _SINGLE_SQUARES[1]
             self.single = not (offset > _SINGLE_OFFSET or problem.tolerance < _SINGLE_TOLERANCE or extreme)
-        centre = moments.mean if self.fit_intercept else np.zeros(self.features)
+        # A mean that a few huge cells have dragged away would round off the other rows' entries.
+        is_central = self.fit_intercept & (np.abs(moments.mean) <= _OUTLYING_MEAN * moments.typical)
+        centre = moments.mean * is_central
         if self.single:
             centre = centre.astype(np.float32).astype(float)
         shifted = bool(self.fit_intercept and offset > _DOUBLE_OFFSET and not sums.sparse)
@@ -107,7 +112,7 @@ class Objective:
             np.greater_equal(self.penalty.kkt_violation(point.sums.gradient[:, : self.features]), margin, out=own)
             own |= weights != 0
             own[:, self.unpenalised] = True
-            self.penalty.complete_groups(own)
+            self.penalty.table(self.features).complete_groups(playing.view(np.uint8))
         return playing
 
     def feasible(self, parameters: np.ndarray) -> np.ndarray:

@@ -1,25 +1,23 @@
 """Solves a series of problems whose penalties weaken, each from a forecast of where the last two solutions lead."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
 
 import numpy as np
 
 from ..dataset import Dataset
 from ..loops.curvature import Form
 from ..penalties import Penalty
-from .interpolation import interpolate
+from .interpolation import follow
 from .problem import Problem, Solution
 from .solve import Solver, tightened
+from .stretch import Stretch
 from .sums import Frame, Request, Sums
-from .working_set import WorkingSet
 
 _STRIDES = np.linspace(0, 6, 121)  # in lengths of the last step along the path
-_LONGEST_STRIDE = 8  # values from one anchor to the next
-_WIDEST_RATIO = 1.5  # of their penalties
-_SPARE = 2.5  # allowed gaps for each that was used: with more, anchors can lie further apart
+_STRETCH_WEIGHTS, _STRETCH_SCORES = 1 << 20, 1 << 22  # in all its fits
 _dot = partial(np.einsum, "ij,ij")  # `vdot` would copy weights that lie by features
 
 
@@ -30,40 +28,50 @@ class Path:
         self, rows: Dataset | Sums, threads: int, start: Solution | None = None, *, tighten: bool = True
     ) -> None:
         """With `tighten`, each solution is as fine as a single fit's would be. Without, it is within the tolerance."""
-        self._solver, self._start, self._tighten = Solver.of(rows, threads), start, tighten
-        self._solver.is_serial = True
+        self._solver, self._tighten = Solver.of(rows, threads), tighten
+        self._start, self._solver.is_serial = start or self._solver.blank(), True
         self._trail: list[tuple[Penalty, Solution]] = []
 
-    def solve_all(self, problem: Problem, penalties: Sequence[Penalty]) -> Iterator[Solution]:
-        """The solutions for these falling penalties. Where they lie close, only some are anchors, which are solved."""
-        problem = tightened(problem._replace(penalty=penalties[0]), self._solver.sums) if self._tighten else problem
-        problems = [problem._replace(penalty=penalty) for penalty in penalties]
-        at, stride = 0, 1 if problem.thorough else 2
-        while at < len(problems):
-            solver = self._trail[-1][1].hint if self._trail else None
-            count = _reach(solver, penalties[at : at + stride]) if isinstance(solver, WorkingSet) else 1
-            *between, anchor = problems[at : at + count]
-            at += count
-            last = self._solve(_as_anchor(anchor) if between else anchor)
-            if between:
-                assert isinstance(solver, WorkingSet)
-                is_anchored = last.hint is solver and solver.trail[-1].penalty is anchor.penalty
-                with self._solver.calm():
-                    found = interpolate(solver, between, last.total_weight) if is_anchored else []
-                if found and all(solution.converged for solution in found):
-                    spare = min(problem.allowed_gap(s.lower_bound, s.total_weight) / s.excess for s in found)
-                    stride = min(count + (spare > _SPARE), _LONGEST_STRIDE)
-                else:
-                    stride = max(count - 1, 2)
-                for own, solution in zip_longest(between, found):
-                    yield solution if solution and solution.converged else self._solver.solve(own, last)
-            yield last
+    def follow(self, problem: Problem, strengths: Sequence[float]) -> Iterator[Stretch]:
+        """The solutions where the penalty is each of these falling multiples of the problem's."""
+        sums, unit = self._solver.sums, problem.penalty
+        problem = tightened(problem, sums) if self._tighten else problem
+        waiting: list[Solution] = []  # found one by one
+        at, longest = 0, max(_STRETCH_SCORES // (sums.count * sums.outputs), 1)
+        while at < len(strengths):
+            now = problem._replace(penalty=unit.at(strengths[at] * unit.l1, strengths[at] * unit.l2))
+            ahead = [
+                strength * unit.strength for strength in strengths[at : at + longest] if strength or not strengths[at]
+            ]
+            stretch = self._interpolate(now, ahead)
+            if stretch is None:
+                waiting.append(self._solve(now))
+            at += len(stretch.solutions) if stretch else 1
+            is_full = len(waiting) >= min(longest, _STRETCH_WEIGHTS // (sums.outputs * sums.features))
+            if waiting and (stretch or is_full or at == len(strengths)):
+                yield Stretch.of(waiting)
+                waiting = []
+            if stretch:
+                yield stretch
+
+    def _interpolate(self, problem: Problem, strengths: Sequence[float]) -> Stretch | None:
+        """As many of them as a working set can solve, if any."""
+        solver, stretch = self._solver, None
+        with solver.calm(), suppress(np.linalg.LinAlgError):
+            if working_set := solver.working_set(problem, self._trail[-1][1] if self._trail else self._start):
+                stretch = follow(working_set, problem, strengths, _STRETCH_WEIGHTS)
+        if stretch is None or not stretch.solutions:
+            solver.forget()
+            return None
+        solver.centre_classes(problem, stretch.weights, stretch.intercepts, stretch.features)
+        self._start, self._trail = Solution(*stretch.model(-1)), []
+        return stretch
 
     def _solve(self, problem: Problem) -> Solution:
         start = self._trail[-1][1] if self._trail else self._start
-        if start and not (problem.penalty.l1 or problem.penalty.l2):  # it keeps to one set of unpenalised weights
+        if not problem.penalty.strength:  # it keeps to one set of unpenalised weights
             start = replace(start, hint=None)
-        elif start and len(self._trail) == 2 and not isinstance(start.hint, WorkingSet):  # which makes its own
+        elif len(self._trail) == 2:
             with self._solver.calm():
                 start = self._forecast(problem.penalty)
         solution = self._solver.solve(problem, start)
@@ -97,26 +105,11 @@ class Path:
         return Solution(coef, last.intercept + stride * (last.intercept - first.intercept), hint=last.hint)
 
 
-def _reach(solver: WorkingSet, penalties: Sequence[Penalty]) -> int:
-    """How many of the next penalties fall, but stay near enough to the last anchor's for interpolation."""
-    first = earlier = solver.trail[-1].penalty.strength
-    for count, penalty in enumerate(penalties):
-        if not first / _WIDEST_RATIO < penalty.strength < earlier:
-            return max(count, 1)
-        earlier = penalty.strength
-    return len(penalties)
-
-
-def _as_anchor(problem: Problem) -> Problem:
-    """It leaves room in the gap for the error of interpolation."""
-    return problem._replace(tolerance=problem.tolerance / 2, largest_gap=problem.largest_gap / 2)
-
-
 def null_model(rows: Dataset | Sums, problem: Problem, threads: int) -> tuple[float, Solution]:
     """The least l1 at which every penalised weight is 0, and the fit there. The penalty's own l1 and l2 are ignored."""
     solver, penalty = Solver.of(rows, threads), problem.penalty.at(1.0, 0.0)
     sums = solver.sums
-    solution = Solution(np.zeros((sums.outputs, sums.features)), np.zeros(sums.outputs), sums.total_weight)
+    solution = solver.blank()
     free = penalty.unpenalised(sums.features)
     if len(free) or sums.has_offsets or penalty.clip(solution.coef).any():
         solution = solver.solve(problem._replace(penalty=penalty.at(1e12 * sums.total_weight, 0.0), tolerance=1e-10))

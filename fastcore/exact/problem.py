@@ -1,10 +1,10 @@
-"""The question put to an exact solver, its answer, and the one rule that says when to stop.
+"""The question put to an exact solver, and its answer.
 
 With row weights s, the objective is  Σ s · loss(W x + b + offset)  +  penalty(W).
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
@@ -13,12 +13,7 @@ import numpy as np
 
 from ..losses import Loss
 from ..penalties import Penalty
-
-EPSILON = 2.0**-53
-_FINEST_TOLERANCE = 1e-12
-# Of a row's mean loss:
-_AS_GOOD_AS_ZERO = 1e-10  # an optimum below it is judged as if it were this
-_FINEST_GAP = 1e-14
+from .stopping import excess, relative_gap
 
 
 def _silent(iteration: int, objective: float) -> None:
@@ -37,22 +32,6 @@ class Problem(NamedTuple):
     imbalance: float = 0.005  # allowed in each class's predicted total: half of the 1% that we promise
     thorough: bool = False  # go on to rounding error before proving anything
     rough: bool = False  # the answer is only a start for another fit, and needs no proof
-
-    def allowed_gap(self, lower_bound: float, total_weight: float) -> float:
-        relative = max(self.tolerance, _FINEST_TOLERANCE) * max(lower_bound, _AS_GOOD_AS_ZERO * total_weight)
-        return max(min(relative, max(self.largest_gap, _FINEST_TOLERANCE * lower_bound)), _FINEST_GAP * total_weight)
-
-    def is_solved(self, solution: Solution, errors: Sequence[float] | np.ndarray, totals: np.ndarray) -> bool:
-        """The stopping rule. Rare classes barely move the objective, so the `errors` in their `totals` count too."""
-        weight = solution.total_weight
-        if not solution.excess <= self.allowed_gap(solution.lower_bound, weight):
-            return False
-        if not (self.fit_intercept and self.loss.probabilistic):
-            return True
-        for error, total in zip(errors, totals.tolist(), strict=True):
-            if (rarer := min(total, weight - total)) > 1e-14 * weight and not abs(error) <= self.imbalance * rarer:
-                return False
-        return True
 
 
 class Stop(Enum):
@@ -85,15 +64,14 @@ class Solution:
 
     @property
     def excess(self) -> float:
-        """How far the objective can be above its minimum, allowing for the rounding of both."""
-        return max(self.objective - self.lower_bound, 0) + 1e-13 * self.objective + 8 * EPSILON * self.total_weight
+        return excess(self.objective, self.lower_bound, self.total_weight)
 
     @property
     def gap(self) -> float:
         """The excess as a fraction of the minimum. NaN if the solver stopped on an estimate."""
         if self.stop is Stop.ESTIMATED:
             return math.nan
-        return self.excess / max(self.lower_bound, _AS_GOOD_AS_ZERO * self.total_weight)
+        return relative_gap(self.objective, self.lower_bound, self.total_weight)
 
     def record(self, problem: Problem, loss: float, model: Callable[[], tuple[np.ndarray, np.ndarray]]) -> None:
         """Notes an iteration that has reached `objective`. `model` gives its weights and intercepts, if wanted."""

@@ -41,7 +41,7 @@ class _Descent:
         self.policy = HessianPolicy(objective)
         pairs = _PAIRS if problem.penalty.is_smooth else _PROXIMAL_PAIRS
         self.memory = LBFGSMemory(math.prod(objective.shape), pairs, 2 * self.policy.room)
-        self.certificate = None if problem.rough else Certificate(objective, problem, self.policy, solution)
+        self.certificate = None if problem.rough else Certificate(objective, self.policy, solution)
         self.decreases: list[float] = []  # that each step promised
 
     def run(self) -> None:
@@ -96,7 +96,7 @@ class _Descent:
         """A guess at the steps still needed, from the recent pace."""
         problem, decreases = self.problem, self.decreases
         looseness = max(self.certificate.looseness, 0.5) if self.certificate else 4
-        goal = problem.allowed_gap(point.value, self.solution.total_weight) / looseness
+        goal = self.objective.criterion.allowed_gap(point.value) / looseness
         goal = (_POLISHED * point.value if problem.thorough else goal) + 1e-300
         window = min(max(2, len(decreases) // 3), len(decreases) - 1)
         if hessian.whole and hessian.value == point.value:

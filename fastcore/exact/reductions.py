@@ -8,15 +8,17 @@ from operator import iadd
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky, qr, solve_triangular
 
 from ..dataset import NotFiniteError, compacted, occupied_columns
+from ..penalties import Penalty
 from ..runtime.blas import serial_blas
 from .problem import Problem, Solution
 from .sums import LocalSums
 
 _ENTRIES_PER_WEIGHT = 8  # with more, idle weights cost less than finding them would
 _FAR = 1e4  # spreads between a mean and 0, beyond which float64 sums lose too much of the column
+_COLLINEAR = 1e-14  # of a column's length: what it must add to the others
 _BLOCK_ENTRIES = 1 << 17
 _PARTIAL_ENTRIES = 1 << 23  # in all the threads' sums
 _JITTER = 4e-16  # of the trace: outweighs the Gram matrix's rounding
@@ -110,6 +112,51 @@ class CentredColumns:
 
     def restore(self, coef: np.ndarray, intercept: np.ndarray) -> Model:
         return coef, intercept - coef @ self._shift
+
+
+class ScaledColumns:
+    """For a ridge with a factor or a scale for each feature. In a copy of X's values, it is one ridge for all."""
+
+    name, features = "scaled_columns", None
+
+    def __init__(self, sums: LocalSums, penalty: Penalty) -> None:
+        X, self._roots = copy.copy(sums.data.X) if sums.sparse else sums.data.X, np.sqrt(penalty.at(0.0, 1.0).ridges())
+        if sums.sparse:
+            X.data = X.data[: X.nnz] / self._roots[X.indices[: X.nnz]]
+        self.sums = LocalSums(sums.data.over(X if sums.sparse else X / self._roots), sums.threads)
+
+    def reduce(self, coef: np.ndarray, intercept: np.ndarray) -> Model:
+        return coef * self._roots, intercept
+
+    def restore(self, coef: np.ndarray, intercept: np.ndarray) -> Model:
+        return coef / self._roots, intercept
+
+
+class OrthogonalColumns:
+    """For no penalty. A Hessian squares the columns' condition number, and so can't resolve a polynomial in calendar
+    years. A QR factorisation can. A column that adds only rounding error to the others gets no weight.
+    """
+
+    name = "orthogonal_columns"
+
+    def __init__(self, sums: LocalSums, centred: bool) -> None:
+        X = sums.data.X if sums.data.rows is None else sums.data.X[sums.data.rows]
+        X = np.array(X.toarray() if sums.sparse else X, float)
+        lengths, self.centre = np.linalg.norm(X, axis=0) + 1e-300, np.median(X, axis=0) * centred
+        X -= self.centre
+        R, order = qr(X / lengths, overwrite_a=True, mode="raw", pivoting=True, check_finite=False)[1:]
+        rank = np.count_nonzero(np.abs(R.diagonal()) > _COLLINEAR)
+        self.features, self._R = order[:rank], R[:rank, :rank] * lengths[order[:rank]] / sums.count**0.5
+        Q = solve_triangular(self._R, X[:, self.features].T, trans="T", overwrite_b=True, check_finite=False).T
+        self.sums = LocalSums(sums.data.with_rows(np.ascontiguousarray(Q)), sums.threads)
+
+    def reduce(self, coef: np.ndarray, intercept: np.ndarray) -> Model:
+        return np.zeros((len(coef), len(self.features))), 0 * intercept  # it has got stuck there
+
+    def restore(self, coef: np.ndarray, intercept: np.ndarray) -> Model:
+        wide = np.zeros((len(coef), len(self.centre)))
+        wide[:, self.features] = solve_triangular(self._R, coef.T, check_finite=False).T
+        return wide, intercept - wide @ self.centre
 
 
 class RowSpace:

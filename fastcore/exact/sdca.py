@@ -19,8 +19,8 @@ from ..loops.passes import LossGradient
 from ..loops.prediction import Answer, predict_into
 from ..loops.sdca import DualEpochs
 from ..losses import Loss
-from .certificate import ROUNDING
 from .problem import Problem, Solution, Stop
+from .stopping import ROUNDING, StoppingCriterion
 from .sums import LocalSums
 
 _LEAST_EPOCHS = 30  # before judging the pace, which is slow at first under a weak penalty
@@ -46,7 +46,7 @@ def ascend(sums: LocalSums, problem: Problem, solution: Solution) -> None:
         met.append(gap)
         state.anchor += state.constant * state.totals
         solution.objective = loss + state.weight_penalty()
-        goal = problem.allowed_gap(solution.objective, solution.total_weight)
+        goal = state.criterion.allowed_gap(solution.objective)
         if not math.isfinite(gap) or (len(met) >= _LEAST_EPOCHS and _epochs_left(met, goal / lead) > _PATIENCE):
             solution.stop = Stop.STALLED
         if problem.rough and lead * gap <= goal:
@@ -77,7 +77,10 @@ class _State:
             plan_for(data.X, data.outputs, one_row=True),
             plan_for(data.X, data.outputs, precise=True),
         )
-        self.penalty = problem.penalty.l2
+        self.penalty, self.criterion = (
+            problem.penalty.l2,
+            StoppingCriterion(problem, data.total_weight, sums.class_totals),
+        )
         self.weights = self.plan.zeros()  # Σ c · x
         self.totals, self.leans, self.anchor = np.zeros((3, data.outputs))  # Σ c, Σ c · (x · m), and the anchor
         self.duals = np.zeros((data.count, data.outputs))
@@ -150,9 +153,7 @@ class _State:
             return loss
         gap = loss_gap + problem.penalty.ridge_gap(coef, products)
         solution.lower_bound = max(solution.lower_bound, solution.objective - gap)
-        if problem.is_solved(solution, totals, sums.class_totals) and problem.is_solved(
-            solution, self._total_errors(solution), sums.class_totals
-        ):
+        if self.criterion.is_met(solution, totals) and self.criterion.is_met(solution, self._total_errors(solution)):
             solution.stop = Stop.CONVERGED
         return loss
 

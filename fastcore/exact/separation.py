@@ -49,7 +49,7 @@ class Separation:
     def blame(self, point: Point, direction: np.ndarray) -> list[int]:
         """The columns that move the scores most along a direction of recession, or none if this is not one.
 
-        The loss must rise against it, which it would not among collinear columns, and not rise far along it.
+        The loss must rise against it, which it would not among collinear columns, and be nearly spent far along it.
         """
         objective, features = self._objective, self._objective.features
         absent = (objective.shares < 1e-14) | (objective.shares > 1 - 1e-14)
@@ -65,7 +65,7 @@ class Separation:
             for length in (0, -1, 10)
         )
         least = objective.sums.least_weight
-        if not (behind > here + 0.05 * least and ahead <= here * (1 + 1e-13) + 1e-6 * least):
+        if not (behind > here + max(0.05 * least, 100 * (here - ahead)) and ahead <= here * (1 + 1e-13) + 1e-6 * least):
             return []
         effects = np.abs(along).max(axis=0) * self._sizes[:features]
         return np.argsort(-effects, kind="stable")[: np.count_nonzero(effects > 0.2 * effects.max())].tolist()

@@ -3,18 +3,29 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..dataset import Dataset
+from ..penalties import Penalty
 from ..prediction import weighty
 from ..runtime.blas import serial_blas
 from .problem import Problem, Solution, Stop
 from .prox_newton import minimise
-from .reductions import CentredColumns, OccupiedColumns, Reduction, RowSpace, solve_reduced
+from .reductions import (
+    CentredColumns,
+    OccupiedColumns,
+    OrthogonalColumns,
+    Reduction,
+    RowSpace,
+    ScaledColumns,
+    solve_reduced,
+)
 from .sdca import ascend
+from .stopping import StoppingCriterion
 from .subsample import start_from_sample
-from .sums import Frame, LocalSums, Request, Sums
+from .sums import Frame, LocalSums, Request, Sums, blur
 from .working_set import MOST_COPIED, WorkingSet
 
 _FEW_WEIGHTS = 1000  # up to here, each is promised to within 0.05 standard errors,
@@ -35,6 +46,7 @@ _MOST_DUAL_EFFECT = 3e4  # of a row's dual on its own score: the epochs needed g
 _FEWEST_DUAL_EPOCHS = 10  # unlike a descent, it may pass through worse models
 _FINEST_DUAL_TOLERANCE = 1e-6
 
+_NEWTON_ITERATIONS = 100  # with no penalty, before the columns are blamed
 _DIRECT_ITERATIONS = 250  # before continuation is tried
 _CONTINUATION = [3.0**power for power in range(11, -1, -1)]
 
@@ -74,6 +86,17 @@ class Solver:
     def __init__(self, sums: Sums) -> None:
         self.sums = sums
         self.is_serial = False  # it will solve many problems, so a copy of X's columns repays its cost
+        self._working_set: WorkingSet | None = None
+
+    def working_set(self, problem: Problem, start: Solution) -> WorkingSet | None:
+        """If that method suits. It goes on from its own last solution, if it has one."""
+        return None
+
+    def forget(self) -> None:
+        self._working_set = None
+
+    def blank(self) -> Solution:
+        return Solution(np.zeros((self.sums.outputs, self.sums.features)), np.zeros(self.sums.outputs))
 
     @contextmanager
     def calm(self) -> Iterator[None]:
@@ -88,8 +111,7 @@ class Solver:
 
     def solve(self, problem: Problem, start: Solution | None = None) -> Solution:
         sums = self.sums
-        if start is None:
-            start = Solution(np.zeros((sums.outputs, sums.features)), np.zeros(sums.outputs))
+        start = start or self.blank()
         solution = Solution(start.coef, start.intercept, sums.total_weight, hint=start.hint)
         with self.calm():
             has_kinks = problem.penalty.l1 or (problem.penalty.l2 and problem.loss.has_margin)
@@ -100,20 +122,26 @@ class Solver:
                     self.improve(problem, solution)
             else:
                 self.improve(problem, solution)
-        # Softmax ignores what is added to all classes alike, so what no penalty pins sums to 0.
-        if problem.loss.coupled:
-            solution.intercept = solution.intercept - solution.intercept.sum() / sums.outputs
-            if not problem.penalty.is_bounded and len(free := problem.penalty.unpenalised(sums.features)):
-                solution.coef[:, free] -= solution.coef[:, free].mean(axis=0)
+        self.centre_classes(problem, solution.coef, solution.intercept)
         return solution
+
+    def centre_classes(self, problem: Problem, coef: np.ndarray, intercept: np.ndarray, features: Any = ...) -> None:
+        """Softmax ignores what is added to all classes alike, so what no penalty pins is made to sum to 0, in place.
+        There may be a stack of models, with weights for only some `features`.
+        """
+        if problem.loss.coupled:
+            intercept -= intercept.sum(axis=-1, keepdims=True) / self.sums.outputs
+            if not problem.penalty.is_bounded and len(free := problem.penalty.unpenalised(self.sums.features)):
+                free = np.isin(np.arange(self.sums.features)[features], free)
+                coef[..., free] -= coef[..., free].mean(axis=-2, keepdims=True)
 
     def _restart_by_continuation(self, problem: Problem, solution: Solution) -> None:
         """Under a very weak penalty, a descent can fit the rows with the wrong weights or rows on the margin, and
         trade them only slowly. Fits under stronger penalties lead to the right ones.
         """
-        stage, penalty = Solution(0 * solution.coef, 0 * solution.intercept, solution.total_weight), problem.penalty
+        stage, penalty = self.blank(), problem.penalty
         for factor in _CONTINUATION:
-            stage = Solution(stage.coef, stage.intercept, stage.total_weight)
+            stage = Solution(stage.coef, stage.intercept, solution.total_weight)
             stronger = penalty.at(factor * penalty.l1, factor * penalty.l2)
             self.improve(Problem(problem.loss, stronger, problem.fit_intercept, 1e-3, 40), stage)
         if stage.objective < solution.objective:
@@ -131,31 +159,50 @@ class LocalSolver(Solver):
 
     sums: LocalSums
 
+    def working_set(self, problem: Problem, start: Solution) -> WorkingSet | None:
+        if not (self._working_set and self._working_set.serves(problem.penalty)):
+            suits = self._suits_working_set(problem) and self._has_minimum(problem)
+            self._working_set = WorkingSet(self.sums.data, problem, self.sums.threads, start) if suits else None
+        return self._working_set
+
     def improve(self, problem: Problem, solution: Solution) -> None:
         sums, penalty = self.sums, problem.penalty
-        if isinstance(solution.hint, WorkingSet) or (self._suits_working_set(problem) and self._has_minimum(problem)):
-            if not isinstance(solution.hint, WorkingSet):
-                solution.hint = WorkingSet(sums.data, problem, sums.threads, solution)
+        if working_set := self.working_set(problem, solution):
             with suppress(np.linalg.LinAlgError):  # an overflow, which proximal Newton can avoid or explain
-                solution.hint.minimise(problem, solution)
+                working_set.minimise(problem, solution)
             if solution.converged:
                 return
-            solution.hint = None
+            self.forget()
         if sums.sparse and not (penalty.is_bounded or penalty.is_grouped) and self._occupied:
             solve_reduced(self._occupied[0], self._occupied[1].descend, problem, solution)
-        else:
+        elif penalty.strength or penalty.is_bounded or not self._is_narrow:
             self.descend(problem, solution)
+        else:
+            self.descend(problem._replace(max_iterations=min(problem.max_iterations, _NEWTON_ITERATIONS)), solution)
+            if solution.stop in (Stop.ITERATIONS, Stop.STALLED) and solution.has_room(problem):
+                solution.lower_bound = 0
+                self._solve_rotated(OrthogonalColumns(sums, problem.fit_intercept), problem, solution)
+
+    @property
+    def _is_narrow(self) -> bool:
+        sums = self.sums
+        return sums.features <= min(2 * _NARROW, sums.count) and sums.count * sums.features <= MOST_COPIED
 
     def descend(self, problem: Problem, solution: Solution) -> None:
         sums = self.sums
         if sums.sparse and problem.fit_intercept and self._centred:
             solve_reduced(self._centred[0], self._centred[1].improve, problem, solution)
             return
+        if scaled := self._scaled(problem):
+            solve_reduced(
+                scaled[0], scaled[1].descend, problem._replace(penalty=Penalty(0.0, problem.penalty.l2)), solution
+            )
+            return
         if self._suits_sdca(problem):
             ascend(sums, problem, solution)
             if solution.stop is not Stop.STALLED:
                 return
-        if problem.penalty.is_ridge and not sums.sparse and sums.count <= min(sums.features / 1.5, _MOST_KERNEL_ROWS):
+        if problem.penalty.is_ridge and self._is_wide and not sums.sparse:
             with suppress(np.linalg.LinAlgError):  # some columns dwarf the rest
                 self._descend_in_row_space(problem, solution)
             if solution.converged:
@@ -172,7 +219,29 @@ class LocalSolver(Solver):
         reduction = CentredColumns.of(self.sums)
         return (reduction, Solver(reduction.sums)) if reduction else None
 
+    @property
+    def _is_wide(self) -> bool:
+        """Enough for the methods that work on rows rather than on weights."""
+        sums = self.sums
+        if not sums.sparse:
+            return sums.count <= min(sums.features / 1.5, _MOST_KERNEL_ROWS)
+        is_broad = sums.outputs * sums.features * sums.row_entries > _LEAST_DUAL_BREADTH * sums.count
+        return is_broad and sums.features > _NARROW and sums.data.run_length == 1
+
+    _scaling: tuple[Reduction, LocalSolver] | None = None
     _row_space: RowSpace | None = None
+
+    def _scaled(self, problem: Problem) -> tuple[Reduction, LocalSolver] | None:
+        """Those methods need one ridge for all features."""
+        penalty, sums = problem.penalty, self.sums
+        if penalty.is_ridge or not (penalty.is_smooth and self._is_wide) or len(penalty.unpenalised(sums.features)):
+            return None
+        if sums.data.X.shape[0] * sums.row_entries > 2 * MOST_COPIED:
+            return None
+        if self._scaling is None:
+            reduction = ScaledColumns(sums, penalty)
+            self._scaling = reduction, LocalSolver(reduction.sums)
+        return self._scaling
 
     def _descend_in_row_space(self, problem: Problem, solution: Solution) -> None:
         """Where the reduction would cost as much as many iterations, those are tried first."""
@@ -186,14 +255,19 @@ class LocalSolver(Solver):
         self._row_space = space = self._row_space or RowSpace(sums, problem.fit_intercept)
         if space.jitter > _HARMLESS_JITTER * problem.penalty.l2:  # some columns dwarf the rest
             return
-        solve_reduced(space, LocalSolver(space.sums).improve, problem, solution)
-        if isinstance(solution.hint, WorkingSet):  # it knows only the reduced columns
-            solution.hint = None
+        self._solve_rotated(space, problem, solution)
+
+    def _solve_rotated(self, space: RowSpace | OrthogonalColumns, problem: Problem, solution: Solution) -> None:
+        """The way back rounds, so the objective is found anew on X itself."""
+        sums, rotated = self.sums, LocalSolver(space.sums)
+        solve_reduced(space, rotated.improve if problem.penalty.strength else rotated.descend, problem, solution)
         frame = Frame(problem.loss, True, space.centre, precise=True, shifted=True)
         parameters = np.column_stack([solution.coef, solution.intercept + solution.coef @ space.centre])
         found = sums.evaluate(frame, parameters, Request())
         solution.objective = found.loss + problem.penalty.l2 * np.vdot(solution.coef, solution.coef) / 2
-        if solution.converged and not problem.is_solved(solution, found.gradient[:, -1], sums.class_totals):
+        solution.lower_bound -= blur(sums, solution.coef, found.loss)
+        criterion = StoppingCriterion(problem, sums.total_weight, sums.class_totals)
+        if solution.converged and not criterion.is_met(solution, found.gradient[:, -1]):
             solution.stop = Stop.STALLED
 
     def _suits_working_set(self, problem: Problem) -> bool:
@@ -221,7 +295,7 @@ class LocalSolver(Solver):
 
     def _suits_sdca(self, problem: Problem) -> bool:
         data = self.sums.data
-        if not (data.sparse and data.X.shape[1] > _NARROW and problem.penalty.is_ridge):
+        if not (data.sparse and self._is_wide and problem.penalty.is_ridge):
             return False
         has_margin = problem.loss.has_margin  # then the duals of most rows settle at 0, however weak the penalty
         values = data.X.data[:: data.X.nnz // 4096 | 1].astype(float)
@@ -229,9 +303,7 @@ class LocalSolver(Solver):
         return (
             row_norm > 0
             and (row_norm * data.total_weight < _MOST_DUAL_EFFECT * problem.penalty.l2 * data.count or has_margin)
-            and data.outputs * data.X.shape[1] * data.row_entries > _LEAST_DUAL_BREADTH * data.count
             and 8 * data.count * data.outputs <= _DUAL_BYTES
-            and data.run_length == 1
             and problem.max_iterations >= _FEWEST_DUAL_EPOCHS
             and problem.tolerance >= _FINEST_DUAL_TOLERANCE
         )

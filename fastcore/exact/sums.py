@@ -13,6 +13,7 @@ from ..loops.columns import sparse_power_sums
 from ..loops.curvature import Form, LossCurvature
 from ..loops.hessian import SelectedHessian
 from ..losses import ADALINE, Loss
+from .stopping import EPSILON
 
 _TALLY_ENTRIES = 1 << 16
 _TALLY_ROWS = 256
@@ -84,8 +85,11 @@ class Sums(Protocol):
 
     def evaluate(self, frame: Frame, parameters: np.ndarray, request: Request) -> Evaluation: ...
 
-    def dualise(self, frame: Frame, parameters: np.ndarray, step: np.ndarray) -> DualSums:
-        """For the loss's gradient after the `step`, linearised. The frame must be precise."""
+    def dualise(self, frame: Frame, parameters: np.ndarray, steps: np.ndarray) -> DualSums:
+        """For the loss's gradient after two `steps`, linearised. The frame must be precise.
+
+        Each step's moves are rounded alone, so a small second step can mend the rounding of the first.
+        """
 
     def power_sums(self, centre: np.ndarray) -> np.ndarray:
         """Σ s · (x − centre) and Σ s · (x − centre)², for each column."""
@@ -156,13 +160,13 @@ class LocalSums:
         loss = self._pass.evaluate(parameters, gradient, form, totals, out, reach, selected, request.blend)
         if out is not None and out.ndim > 2:
             out = out[0] if len(out) == 1 else out.sum(axis=0)
-        exact = None if selected is None else _centred(selected.finish(), later, len(selected.bounds) - 1, self.outputs)
+        exact = None if selected is None else _centred(selected.finish(), later, selected.block_count, self.outputs)
         return Evaluation(loss, gradient, totals, out, exact)
 
-    def dualise(self, frame: Frame, parameters: np.ndarray, step: np.ndarray) -> DualSums:
+    def dualise(self, frame: Frame, parameters: np.ndarray, steps: np.ndarray) -> DualSums:
         products, squares = np.empty(parameters.shape), np.empty((self.outputs, self.features))
         point = DualPoint(self.data, self._plan_for(frame), *self._arguments(frame))
-        return DualSums(*point.evaluate(parameters, step, products, squares), products, squares)
+        return DualSums(*point.evaluate(parameters, steps, products, squares), products, squares)
 
     def sums_of_duals(
         self, loss: Loss, coef: np.ndarray, intercept: np.ndarray, duals: np.ndarray
@@ -199,6 +203,12 @@ def _centred(flat: np.ndarray, centres: np.ndarray, blocks: int, outputs: int) -
         grid -= grid[:, :, -1:] * centres[:, None, None]
     side = outputs // blocks * len(centres)
     return flat.reshape(blocks, side, side)
+
+
+def blur(sums: Sums, weights: np.ndarray, loss: float) -> float:
+    """The rounding error of a summed loss whose scores are differences of large terms."""
+    terms = np.abs(weights[:, : sums.features]) @ (sums.moments.typical * np.sqrt(sums.moments.density))
+    return float(EPSILON * terms.max() * np.sqrt(loss * sums.total_weight / sums.count))
 
 
 def matrix_count(form: Form, outputs: int) -> int:

@@ -4,12 +4,13 @@ Parameters are outputs × columns. The columns are X's, less `centre`, and then 
 """
 
 from libc.stdint cimport uintptr_t
+from libc.string cimport memcpy
 
 from ..kernels.signatures cimport LossKernel
 from ..runtime.buffers cimport FLOAT64, Arena, Array, array_of, put, readable, writable
 from .passes cimport (
-    LOSS, MAGNITUDE, TOTALS, WINDOW, Examples, Layout, Shape, apply_loss, examples_of, gather, layout_of, multiply,
-    new_block, set_weights, weights_of,
+    LOSS, MAGNITUDE, TOTALS, WINDOW, Examples, Layout, Shape, apply_loss, examples_of, gather, layout_of, new_block,
+    score_block, set_weights, weights_of,
 )
 
 
@@ -86,23 +87,27 @@ cdef class CentredPass(LossGradient):
 
 cdef class DualPoint(CentredPass):
     """Sums over a dual point G, in float64: see `kernels.duals.dual_point`. Its `duals` are given, as examples ×
-    outputs, or else it is the loss's gradient, linearised, after a step.
+    outputs, or else it is the loss's gradient, linearised, after two steps.
     """
 
     cdef const double* duals
-    cdef Reals step
+    cdef bint has_second
+    cdef Reals first_step, second_step
 
     def __init__(self, data, plan, loss, centre, bint fit_intercept, int threads, duals=None):
         kernel = plan.dual_point(loss.name, soft=data.soft, given=duals is not None)
         CentredPass.__init__(self, data, plan, kernel, centre, fit_intercept, threads)
         self.held, self.duals = (self.held, duals), <double*>readable(duals, FLOAT64, data.count * data.outputs)
-        self.step = self.arena.take(self.layout.W.size * sizeof(double))
+        self.first_step = self.arena.take(self.layout.W.size * sizeof(double))
+        self.second_step = self.arena.take(self.layout.W.size * sizeof(double))
 
-    def evaluate(self, parameters, step, products, squares):
+    def evaluate(self, parameters, steps, products, squares):
         """Fills `products` with Xᵀ(s · G), and `squares` with the sums of its terms' squares. Returns the loss, its
         Fenchel-Young gap, and the number of scores that the step moves far.
         """
-        self.load(step, self.step)
+        self.load(steps[0], self.first_step)
+        self.load(steps[1], self.second_step)
+        self.has_second = steps[1].any()
         self.prepare_squares()
         self.sum_at(parameters, products)
         self.unload_squares(squares)
@@ -117,10 +122,12 @@ cdef class DualPoint(CentredPass):
     cdef void before_block(self, Block* block, int64_t start) noexcept nogil:
         cdef int64_t i, k, outputs = self.layout.W.outputs
         if self.duals == NULL:
-            multiply(
-                self.forward, &self.layout, 0, self.layout.X.features, block.rows, block.count, block.known,
-                self.step, block.curvature, block.stride, 1, self.step + self.layout.W.bias * sizeof(double), 1,
-            )
+            score_block(self.forward, &self.layout, block, self.first_step)
+            memcpy(block.curvature, block.scores, outputs * block.stride * sizeof(double))
+            if self.has_second:
+                score_block(self.forward, &self.layout, block, self.second_step)
+                for i in range(outputs * block.stride):
+                    (<double*>block.curvature)[i] += (<double*>block.scores)[i]
             return
         for k in range(outputs):
             for i in range(block.count):

@@ -40,4 +40,10 @@ cdef class ColumnStore:
     cdef Column* columns  # one for each feature, and the intercept's, which is 0 less a centre of −1
     cdef int64_t parts  # of the examples, for a CSR matrix
     cdef int32_t* counts  # parts × features: their entries
-    cdef readonly int64_t entries  # that it holds
+    cdef int64_t entries  # that it holds
+
+    cdef int fetch(self, const int64_t* columns, int64_t count) except -1
+
+
+cdef void add_column(Column column, double factor, double* line) noexcept nogil
+cdef double column_dot(Column column, const double* line) noexcept nogil

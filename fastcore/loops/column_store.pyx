@@ -1,11 +1,11 @@
 """Copies of some of X's columns, made when they are first needed."""
 
-from ..runtime.buffers cimport FLOAT64, INT64, get, index_at, put, round_up, writable
+from scipy.linalg.cython_blas cimport daxpy, ddot
+
+from ..runtime.buffers cimport get, index_at, put, round_up
 from ..runtime.matrix cimport entry, matrix_of, row_start
 from ..runtime.threadpool cimport parallel_for, task_count, thread_pool
-from .passes cimport examples_of, row_of, rows_of
-
-import numpy as np
+from .passes cimport examples_of, row_of
 
 cdef enum:
     STRIP_ROWS = 64  # of a dense X, which stay in the cache while their columns are read
@@ -40,36 +40,21 @@ cdef class ColumnStore:
             with nogil:
                 parallel_for(&self.pool, count_part, <void*>self, self.parts)
 
-    def missing(self, columns):
-        """Those that it lacks, each once."""
-        cdef const int64_t* own = rows_of(columns, len(columns), self.X.features + 1)
-        cdef int64_t j, count = 0, size = len(columns)
-        missing = np.empty(size, np.int64)
-        cdef int64_t* out = <int64_t*>writable(missing, INT64, size)
-        for j in own[:size]:
-            if self.columns[j].values == NULL and self.columns[j].count == 0:
-                out[count], self.columns[j].count = j, 1
-                count += 1
-        for j in out[:count]:
-            self.columns[j].count = 0
-        return missing[:count]
-
-    def fetch(self, columns):
-        missing = self.missing(columns)
+    cdef int fetch(self, const int64_t* columns, int64_t count) except -1:
+        cdef Arena arena = Arena()
+        cdef int64_t* missing = <int64_t*>arena.take(count * sizeof(int64_t))
         cdef Fetch job
-        job.store, job.count = <void*>self, len(missing)
-        job.features = rows_of(missing, job.count, self.X.features)
-        if job.count:
-            fetch_dense(self, &job) if self.X.indices == NULL else fetch_sparse(self, &job)
-
-    def centres_of(self, columns):
-        cdef int64_t a, size = len(columns)
-        cdef const int64_t* own = rows_of(columns, size, self.X.features + 1)
-        centres = np.empty(size)
-        cdef double* out = <double*>writable(centres, FLOAT64, size)
-        for a in range(size):
-            out[a] = self.columns[own[a]].centre
-        return centres
+        cdef int64_t j
+        job.store, job.features, job.count = <void*>self, missing, 0
+        for j in columns[:count]:
+            if self.columns[j].values == NULL and self.columns[j].count == 0:
+                missing[job.count], self.columns[j].count = j, 1  # so that it is listed once
+                job.count += 1
+        for j in missing[: job.count]:
+            self.columns[j].count = 0
+        if job.count == 0:
+            return 0
+        return fetch_dense(self, &job) if self.X.indices == NULL else fetch_sparse(self, &job)
 
 
 cdef int fetch_dense(ColumnStore store, Fetch* job) except -1:
@@ -208,3 +193,28 @@ cdef void make_dense(Column* column, double* zeros, int64_t count) noexcept nogi
     for at in range(column.count):
         zeros[row_in(column, at)] = value_at(column, at)
     column[0] = Column(zeros, NULL, count, 0, False, False)
+
+
+cdef void add_column(Column column, double factor, double* line) noexcept nogil:
+    cdef int count = column.count, one = 1
+    cdef int64_t at
+    if column.rows == NULL:
+        daxpy(&count, &factor, column.values, &one, line, &one)
+        return
+    for at in range(column.count):
+        line[row_in(&column, at)] += factor * value_at(&column, at)
+
+
+cdef double column_dot(Column column, const double* line) noexcept nogil:
+    cdef int count = column.count, one = 1
+    if column.rows == NULL:
+        return ddot(&count, column.values, &one, <double*>line, &one)
+    cdef double first = 0, second = 0, third = 0  # side by side, so that no addition waits for the last
+    cdef int64_t at
+    for at in range(0, column.count - 2, 3):
+        first += value_at(&column, at) * line[row_in(&column, at)]
+        second += value_at(&column, at + 1) * line[row_in(&column, at + 1)]
+        third += value_at(&column, at + 2) * line[row_in(&column, at + 2)]
+    for at in range(column.count - column.count % 3, column.count):
+        first += value_at(&column, at) * line[row_in(&column, at)]
+    return first + second + third

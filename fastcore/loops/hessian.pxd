@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 from ..runtime.buffers cimport Arena
 from ..runtime.matrix cimport Matrix
 from ..runtime.threadpool cimport ThreadPool
-from .column_store cimport Column
+from .column_store cimport Column, ColumnStore
 from .passes cimport Examples
 
 
@@ -37,12 +37,18 @@ cdef class SelectedHessian:
     cdef int32_t* links  # and the same for each weight's next
     cdef int32_t* everywhere  # the weights whose columns have a centre, and so an entry in every row. Ends with -1
     cdef Part* parts
-    cdef readonly object bounds  # block b has the weights bounds[b] to bounds[b + 1] - 1
+    cdef const double* blocks  # as `finish` last left them
+    cdef const int64_t* bounds  # block b has the weights bounds[b] to bounds[b + 1] - 1
+    cdef readonly int64_t block_count
     # The rows in flight
     cdef int64_t start, stop, stride
     cdef const double* curvature
     cdef const double* multiples
 
+    cdef int lay_out(
+        self, int64_t outputs, int64_t count, const int64_t* output_of, const int64_t* column_of, const double* centres,
+        bint coupled,
+    ) except -1
     # Adds examples start to stop - 1, given the loss kernel's `curvature` for them: outputs × `stride`.
     # `multiples` of their weights may be given: a sparse row with 0 costs nothing.
     cdef int add(
@@ -50,3 +56,10 @@ cdef class SelectedHessian:
     ) except -1 nogil
     cpdef begin(self)
     cpdef finish(self)
+
+
+# On columns that the store holds, with its centres.
+cdef SelectedHessian stored_hessian(
+    ColumnStore store, int64_t outputs, int64_t count, const int64_t* output_of, const int64_t* column_of,
+    const double* centres, bint coupled,
+)

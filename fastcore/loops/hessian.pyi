@@ -1,10 +1,9 @@
 import numpy as np
 
 from ..dataset import Dataset
-from .column_store import ColumnStore
 
 class SelectedHessian:
-    bounds: np.ndarray
+    block_count: int
     def __init__(
         self,
         data: Dataset,
@@ -13,7 +12,6 @@ class SelectedHessian:
         centres: np.ndarray,
         coupled: bool,
         threads: int,
-        store: ColumnStore | None = None,
     ) -> None: ...
     def begin(self) -> None: ...
     def finish(self) -> np.ndarray: ...

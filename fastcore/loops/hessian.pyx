@@ -1,12 +1,12 @@
 """The loss's Hessian on a list of weights, from every row and in float64."""
 
 from libc.math cimport sqrt
+from libc.string cimport memcpy
 from scipy.linalg.cython_blas cimport dsyrk
 
-from ..runtime.buffers cimport FLOAT64, INT64, index_at, readable, writable
+from ..runtime.buffers cimport FLOAT64, index_at, readable, writable
 from ..runtime.matrix cimport entry, matrix_of, row_start
 from ..runtime.threadpool cimport parallel_for, task_count, thread_pool
-from .column_store cimport ColumnStore
 from .passes cimport CHUNK_WORK, examples_of, row_of, rows_of
 
 import numpy as np
@@ -21,28 +21,41 @@ cdef class SelectedHessian:
     """The weights are listed by output. Each one's column has its centre subtracted; the intercept's column is 0, with a
     centre of −1. For softmax the result is one block, and else a block for each output.
 
-    Call `begin`, add the rows, and call `finish`. A `store` must hold the columns, with these centres.
+    Call `begin`, add the rows, and call `finish`.
     """
 
-    def __init__(self, data, outputs, columns, centres, bint coupled, int threads, ColumnStore store=None):
-        cdef int64_t a, k, count = len(columns)
-        self.arena, self.held, self.pool = Arena(), (data, outputs, columns, centres, store), thread_pool(threads)
-        self.X, self.examples = matrix_of(data.X), examples_of(data)
-        self.count, self.outputs, self.coupled = count, data.outputs, coupled
-        self.output_of, self.column_of = rows_of(outputs, count, self.outputs), rows_of(columns, count, self.X.features + 1)
-        self.centres = <double*>readable(centres, FLOAT64, count)
-        firsts = outputs.searchsorted(np.arange(self.outputs + 1))
-        self.held, self.firsts = (self.held, firsts), <int64_t*>writable(firsts, INT64, self.outputs + 1)
-        self.bounds = firsts[:: self.outputs].copy() if coupled else firsts
+    def __init__(self, data, outputs, columns, centres, bint coupled, int threads):
+        cdef int64_t count = len(columns)
+        self.held, self.pool, self.X, self.examples = data, thread_pool(threads), matrix_of(data.X), examples_of(data)
+        self.lay_out(
+            data.outputs, count, rows_of(outputs, count, data.outputs), rows_of(columns, count, self.X.features + 1),
+            <double*>readable(centres, FLOAT64, count), coupled,
+        )
+
+    cdef int lay_out(
+        self, int64_t outputs, int64_t count, const int64_t* output_of, const int64_t* column_of, const double* centres,
+        bint coupled,
+    ) except -1:
+        cdef int64_t a, k
+        self.arena, self.count, self.outputs, self.coupled = Arena(), count, outputs, coupled
+        cdef char* lists = self.arena.take(8 * (3 * count + outputs + 3))
+        self.output_of, self.column_of = <int64_t*>memcpy(lists, output_of, 8 * count), <int64_t*>memcpy(lists + 8 * count, column_of, 8 * count)
+        self.centres, self.firsts = <double*>memcpy(lists + 16 * count, centres, 8 * count), <int64_t*>(lists + 24 * count)
+        for a in range(count):
+            self.firsts[output_of[a] + 1] += 1
+            if self.stored != NULL and self.stored[column_of[a]].rows != NULL:
+                self.stored = NULL
+        for k in range(outputs):
+            self.firsts[k + 1] += self.firsts[k]
+        self.firsts[outputs + 2] = count
+        self.bounds, self.block_count = self.firsts + coupled * (outputs + 1), 1 if coupled else outputs
         self.corners = <int64_t*>self.arena.take((self.outputs + 1) * sizeof(int64_t))
         for k in range(self.outputs):
             self.corners[k + 1] = self.corners[k] + (self.firsts[k + 1] - self.firsts[k]) ** 2
         self.own_entries, self.strip = self.corners[self.outputs], min(STRIP_ROWS, self.examples.count)
         cdef int64_t entries = count * count if coupled else self.own_entries
         cdef double row_work = entries / 2 + 30 * count
-        if store is not None and all([store.columns[self.column_of[a]].rows == NULL for a in range(count)]):
-            self.stored = store.columns
-        elif self.X.indices != NULL:
+        if self.stored == NULL and self.X.indices != NULL:
             link_columns(self)
             row_work, self.strip = 20 * self.X.row_entries, 1
         self.part_count = task_count(self.examples.count * row_work, 2 * CHUNK_WORK + 30 * entries, 2 if entries < SHARED_ENTRIES else 1)
@@ -56,6 +69,7 @@ cdef class SelectedHessian:
             part.places = part.present + count
             for a in range(count):
                 part.places[a] = -1
+        return 0
 
     cpdef begin(self):
         cdef int64_t part, cross = self.count * self.count * self.coupled
@@ -81,9 +95,10 @@ cdef class SelectedHessian:
         cdef int64_t k, i, j, size, count = self.count
         cdef Part* part = self.parts
         cdef double* block
-        sums, self.sums = self.sums, None
+        sums = self.sums
         for other in sums[1:]:
             sums[0] += other
+        self.sums, self.blocks = sums[:1], part.cross
         if self.coupled:
             mirror(part.cross, count, -1)
         for k in range(self.outputs):
@@ -94,6 +109,16 @@ cdef class SelectedHessian:
                 for j in range(size if self.coupled else 0):
                     part.cross[(self.firsts[k] + i) * count + self.firsts[k] + j] = block[i * size + j]
         return sums[0][: count * count] if self.coupled else sums[0]
+
+
+cdef SelectedHessian stored_hessian(
+    ColumnStore store, int64_t outputs, int64_t count, const int64_t* output_of, const int64_t* column_of,
+    const double* centres, bint coupled,
+):
+    cdef SelectedHessian self = SelectedHessian.__new__(SelectedHessian)
+    self.held, self.pool, self.X, self.examples, self.stored = store, store.pool, store.X, store.examples, store.columns
+    self.lay_out(outputs, count, output_of, column_of, centres, coupled)
+    return self
 
 
 cdef int link_columns(SelectedHessian self) except -1:

@@ -18,9 +18,12 @@ cdef class Quadratic:
     cdef int64_t* order  # of a sweep
     cdef int64_t sweeps_per_jump  # that cost as much. 0 if it can't jump
     cdef double crawl  # it jumps only once a sweep gains this share of what the last did
-    cdef readonly int64_t sweeps  # taken so far
+    cdef int64_t sweeps  # taken so far
 
-    cdef int prepare(self, Terms terms, start, gradient, int64_t extra_state) except -1
+    cdef int prepare(self, Terms terms, const double* start, const double* gradient, int64_t extra_state) except -1
+    # Moves x until what is left seems less than the fraction `accuracy` of the gain. Returns the decrease that it would
+    # bring if the quadratic were linear.
+    cdef double solve(self, double accuracy, int64_t most_sweeps) except? -1
 
     # For a subclass to define:
     cdef double slope(self, int64_t a) noexcept nogil  # of the quadratic, at x
@@ -28,6 +31,12 @@ cdef class Quadratic:
     cdef double curvature(self) noexcept nogil  # (x − start)ᵀ H (x − start)
     cdef int jump(self, double negligible, int64_t most_sweeps) except -1 nogil  # it may forgo a `negligible` gain
     cdef double finish(self) noexcept nogil  # moves the weights that it left out. Returns the linear decrease
+
+
+# With `count` symmetric blocks: see `BlockQuadratic`. NULL for `bounds` gives each weight its own.
+cdef Quadratic block_quadratic(
+    Terms terms, const double* start, const double* gradient, const double* blocks, const int64_t* bounds, int64_t count
+)
 
 
 cdef inline double linear_value(Quadratic model) noexcept nogil:

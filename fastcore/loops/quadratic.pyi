@@ -3,7 +3,6 @@ import numpy as np
 from .terms import Terms
 
 class Quadratic:
-    sweeps: int
     def minimise(self, accuracy: float, most_sweeps: int = ...) -> tuple[np.ndarray, float]: ...
 
 class BlockQuadratic(Quadratic):

@@ -14,7 +14,8 @@ from scipy.linalg.cython_lapack cimport dpotrf
 from ..runtime.buffers cimport FLOAT64, INT64, readable, writable
 from ..runtime.threadpool cimport ThreadPool, check_signals, thread_pool
 from .shuffling cimport shuffle
-from .terms cimport Term, growth, highest, is_free, lowest, prox
+from .penalty_table cimport Term
+from .terms cimport growth, highest, is_free, lowest, prox
 
 import numpy as np
 
@@ -23,12 +24,10 @@ cdef enum:
 
 
 cdef class Quadratic:
-    cdef int prepare(self, Terms terms, start, gradient, int64_t extra_state) except -1:
+    cdef int prepare(self, Terms terms, const double* start, const double* gradient, int64_t extra_state) except -1:
         cdef int64_t a, group
         self.arena, self.terms, self.count = Arena(), terms, terms.count
-        self.held, self.state_size = (start, gradient), self.count + extra_state
-        self.start = <double*>readable(start, FLOAT64, self.count)
-        self.gradient = <double*>readable(gradient, FLOAT64, self.count)
+        self.start, self.gradient, self.state_size = start, gradient, self.count + extra_state
         self.x = <double*>self.arena.take((self.state_size + self.count + terms.groups) * sizeof(double))
         self.diagonal, self.stiffness = self.x + self.state_size, self.x + self.state_size + self.count
         memcpy(self.x, self.start, self.count * sizeof(double))
@@ -39,10 +38,7 @@ cdef class Quadratic:
             self.stiffness[group] = 1
         return 0
 
-    def minimise(self, double accuracy, int64_t most_sweeps=1000):
-        """Goes on until what is left seems less than the fraction `accuracy` of the gain. Returns the weights, and
-        the decrease that they would bring if the quadratic were linear.
-        """
+    cdef double solve(self, double accuracy, int64_t most_sweeps) except? -1:
         cdef ThreadPool pool = thread_pool(1)
         cdef double gain, gained = 0, earlier = 0
         cdef int64_t waited = 0, jumps = 0
@@ -63,9 +59,12 @@ cdef class Quadratic:
                     self.jump(accuracy * gained, most_sweeps)
                     gained, waited, jumps = -value(self), 0, jumps + 1
                 check_signals(&pool)
-        decrease = -linear_value(self)
-        decrease += self.finish()
-        weights = np.empty(self.count)
+        cdef double decrease = -linear_value(self)
+        return decrease + self.finish()
+
+    def minimise(self, double accuracy, int64_t most_sweeps=1000):
+        """The weights that `solve` finds, and its decrease."""
+        decrease, weights = self.solve(accuracy, most_sweeps), np.empty(self.count)
         memcpy(writable(weights, FLOAT64, self.count), self.x, self.count * sizeof(double))
         return weights, decrease
 
@@ -164,20 +163,31 @@ cdef class BlockQuadratic(Quadratic):
     cdef double* target
     cdef double* thin  # the face's rows of U, and of V
 
-    def __init__(self, Terms terms, start, gradient, blocks, bounds, U=None, V=None):
-        cdef int64_t a, b, size, entries = 0
-        self.rank, self.block_count = 0 if U is None else U.shape[1], len(bounds) - 1
+    def __init__(self, Terms terms, start, gradient, blocks, const int64_t[::1] bounds, U=None, V=None):
+        cdef int64_t b, entries = 0, count = terms.count, block_count = len(bounds) - 1
+        for b in range(block_count):
+            entries += (bounds[b + 1] - bounds[b]) * (bounds[b + 1] - bounds[b])
+            if bounds[b + 1] < bounds[b] or bounds[0] or bounds[block_count] != count:
+                raise ValueError(f"The blocks must cover {count} weights.")
+        self.held, self.rank = (start, gradient, blocks, bounds, U, V), 0 if U is None else U.shape[1]
+        self.U, self.V = <double*>readable(U, FLOAT64, count * self.rank), <double*>readable(V, FLOAT64, count * self.rank)
+        self.lay_out(
+            terms, <double*>readable(start, FLOAT64, count), <double*>readable(gradient, FLOAT64, count),
+            <double*>readable(blocks, FLOAT64, entries), &bounds[0], block_count,
+        )
+
+    cdef int lay_out(
+        self, Terms terms, const double* start, const double* gradient, const double* line, const int64_t* bounds,
+        int64_t block_count,
+    ) except -1:
+        cdef int64_t a, b, size
         self.prepare(terms, start, gradient, terms.count + self.rank)
-        self.held, self.pushed, self.echo = (self.held, blocks, bounds, U, V), self.x + self.count, self.x + 2 * self.count
-        self.bounds = <int64_t*>readable(bounds, INT64, self.block_count + 1)
-        self.U = <double*>readable(U, FLOAT64, self.count * self.rank)
-        self.V = <double*>readable(V, FLOAT64, self.count * self.rank)
-        for b in range(self.block_count):
-            size = self.bounds[b + 1] - self.bounds[b]
-            self.largest, entries = max(self.largest, size), entries + size * size
-            if size < 0 or self.bounds[0] or self.bounds[self.block_count] != self.count:
-                raise ValueError(f"The blocks must cover {self.count} weights.")
-        cdef const double* line = <double*>readable(blocks, FLOAT64, entries)
+        self.pushed, self.echo, self.block_count = self.x + self.count, self.x + 2 * self.count, block_count
+        self.bounds = bounds if bounds else <int64_t*>self.arena.take((block_count + 1) * sizeof(int64_t))
+        for b in range(block_count):
+            if bounds == NULL:
+                (<int64_t*>self.bounds)[b + 1] = b + 1
+            self.largest = max(self.largest, self.bounds[b + 1] - self.bounds[b])
         self.lines = <const double**>self.arena.take(self.count * sizeof(double*))
         self.block_of = <int64_t*>self.arena.take((self.count + self.largest) * sizeof(int64_t))
         for b in range(self.block_count):
@@ -192,6 +202,7 @@ cdef class BlockQuadratic(Quadratic):
         self.direction, self.target = self.descent + size, self.descent + 2 * size
         self.thin, self.factor = self.descent + 3 * size, self.descent + size * (3 + 2 * self.rank)
         self.sweeps_per_jump = 1 + size // 48 if size > 1 else 0
+        return 0
 
     cdef double slope(self, int64_t a) noexcept nogil:
         return self.gradient[a] + self.pushed[a] + dot(self.V + a * self.rank, self.echo, self.rank)
@@ -328,3 +339,11 @@ cdef class BlockQuadratic(Quadratic):
         for j in range(place, count - 1):
             memcpy(L + j * stride + j, L + (j + 1) * stride + j + 1, (count - 1 - j) * sizeof(double))
             self.face[j], self.descent[j] = self.face[j + 1], self.descent[j + 1]
+
+
+cdef Quadratic block_quadratic(
+    Terms terms, const double* start, const double* gradient, const double* blocks, const int64_t* bounds, int64_t count
+):
+    cdef BlockQuadratic model = BlockQuadratic.__new__(BlockQuadratic)
+    model.lay_out(terms, start, gradient, blocks, bounds, count)
+    return model

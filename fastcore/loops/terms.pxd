@@ -2,23 +2,26 @@ from libc.math cimport copysign, fabs
 from libc.stdint cimport int64_t
 
 from ..runtime.buffers cimport Arena
-
-cdef struct Term:
-    # One weight's penalty: l1 |x| + l2 x² / 2, for x from `lower` to `upper`. In a group, l1 x goes into its norm.
-    double l1, l2, lower, upper
-    int64_t group  # -1 for none
+from .penalty_table cimport PenaltyTable, Term
 
 
 cdef class Terms:
     cdef Arena arena
     cdef readonly int64_t count
     cdef Term* terms
+    cdef double* units  # each one's l1 and l2, before any `scale`
     cdef int64_t groups
     cdef int64_t* starts  # group g's weights are members[starts[g] : starts[g + 1]]
     cdef int64_t* members
     cdef double* norms  # of the groups, as `measure` last found them
     cdef double* scratch  # three numbers for each weight of the largest group
 
+    cdef void scale(self, double multiple) noexcept nogil
+    cdef double total(self, const double* x) noexcept nogil
+    # `duality_gap`, for so many lists of weights.
+    cdef double gap(
+        self, const double* x, const double* products, const double* rounding, int64_t lists, double loss, double loss_gap
+    ) except? -1
     cdef void measure(self, const double* x) noexcept nogil
     # The derivative in weight a, where there is one. A group's must have been measured.
     cdef double slope(self, int64_t a, double x) noexcept nogil
@@ -30,6 +33,9 @@ cdef class Terms:
     cdef double change(self, const double* x, const double* start) noexcept nogil
     # `prox` for all of a group's weights, whose b, d and results are listed as its members are.
     cdef void group_prox(self, int64_t group, const double* b, const double* d, double* x) noexcept nogil
+
+
+cdef Terms terms_on(PenaltyTable table, const int64_t* columns, int64_t count)
 
 
 cdef inline double prox(const Term* term, double b, double d) noexcept nogil:

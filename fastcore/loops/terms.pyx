@@ -1,32 +1,33 @@
 """A `Penalty` on a list of weights: its value, its proximal step and its convex conjugate."""
 
 from libc.math cimport INFINITY, sqrt
+from libc.string cimport memcpy
 
-from ..runtime.buffers cimport FLOAT64, INT64, readable, writable
+from ..runtime.buffers cimport FLOAT64, INT64, readable
 
 
 cdef class Terms:
     """Without groups, `value` and `duality_gap` also take several lists of such weights, one after another."""
 
-    def __init__(self, columns, int64_t features, l1, l2, lower, upper, groups):
-        """`l1` and `l2` are numbers, or arrays as the rest are."""
-        cdef int64_t a, j
-        self.arena, self.count = Arena(), len(columns)
-        self.terms = <Term*>self.arena.take(self.count * sizeof(Term))
-        cdef const int64_t* own = <int64_t*>readable(columns, INT64, self.count)
-        cdef double common_l1 = 0, common_l2 = 0
-        cdef const double* l1s = each_feature(l1, features, &common_l1)
-        cdef const double* l2s = each_feature(l2, features, &common_l2)
-        cdef const double* lowers = <double*>readable(lower, FLOAT64, features)
-        cdef const double* uppers = <double*>readable(upper, FLOAT64, features)
+    def __init__(self, PenaltyTable table, columns):
+        fill(self, table, <int64_t*>readable(columns, INT64, len(columns)), len(columns))
+
+    cdef void scale(self, double multiple) noexcept nogil:
+        cdef int64_t a
         for a in range(self.count):
-            j = own[a]
-            self.terms[a] = Term(0, 0, -INFINITY, INFINITY, -1) if not 0 <= j < features else Term(
-                l1s[j] if l1s else common_l1, l2s[j] if l2s else common_l2,
-                lowers[j] if lowers else -INFINITY, uppers[j] if uppers else INFINITY, -1,
-            )
-        if groups is not None:
-            form_groups(self, own, groups)
+            self.terms[a].l1, self.terms[a].l2 = multiple * self.units[2 * a], multiple * self.units[2 * a + 1]
+
+    cdef double total(self, const double* x) noexcept nogil:
+        cdef int64_t a
+        cdef double total = 0
+        cdef Term* term
+        self.measure(x)
+        for a in range(self.count):
+            term = self.terms + a
+            total += fabs(x[a]) * ((term.group < 0) * term.l1 + 0.5 * term.l2 * fabs(x[a]))
+        for a in range(self.groups):
+            total += self.norms[a]
+        return total
 
     cdef void measure(self, const double* x) noexcept nogil:
         cdef int64_t group, a
@@ -111,19 +112,31 @@ cdef class Terms:
                 return
             r += step
 
+    cdef double gap(
+        self, const double* x, const double* products, const double* rounding, int64_t lists, double loss, double loss_gap
+    ) except? -1:
+        cdef int64_t a, at, count = self.count
+        cdef Arena arena = Arena()
+        cdef double* v = <double*>memcpy(arena.take(lists * count * sizeof(double)), products, lists * count * sizeof(double))
+        cdef double share = 1, total = 0
+        for at in range(lists):
+            at *= count
+            self.measure(x + at)
+            for a in range(count if rounding else 0):
+                if rounding[at + a]:  # it may be taken in our favour
+                    v[at + a] -= min(max(v[at + a] + self.slope(a, x[at + a]), -rounding[at + a]), rounding[at + a])
+            share = min(share, feasible_share(self, v + at))
+        for at in range(lists):
+            total += fenchel_young(self, x + at * count, v + at * count, share)
+        total += share * loss_gap + (1 - share) * loss
+        return max(total, 0) if total == total else INFINITY
+
     def value(self, weights):
         cdef const double* x = <double*>readable(weights, FLOAT64, self.count)
-        cdef int64_t a, _
+        cdef int64_t at
         cdef double total = 0
-        cdef Term* term
-        for _ in range(lists(self, weights)):
-            self.measure(x)
-            for a in range(self.count):
-                term = self.terms + a
-                total += fabs(x[a]) * ((term.group < 0) * term.l1 + 0.5 * term.l2 * fabs(x[a]))
-            for a in range(self.groups):
-                total += self.norms[a]
-            x += self.count
+        for at in range(lists(self, weights)):
+            total += self.total(x + at * self.count)
         return total
 
     def increase(self, weights, start):
@@ -133,14 +146,6 @@ cdef class Terms:
         cdef const double* earlier = <double*>readable(start, FLOAT64, size)
         return sum([self.change(x + at * self.count, earlier + at * self.count) for at in range(lists(self, weights))])
 
-    def confine(self, weights, start):
-        """Stops each weight at the first kink or bound on its way from `start`. One that is at a kink stays there."""
-        cdef double* x = <double*>writable(weights, FLOAT64, self.count)
-        cdef const double* earlier = <double*>readable(start, FLOAT64, self.count)
-        cdef int64_t a
-        for a in range(self.count):
-            x[a] = confined(self.terms + a, x[a], earlier[a])
-
     def duality_gap(self, weights, products, rounding, double loss, double loss_gap):
         """How far the objective at these weights, whose summed loss is `loss`, lies above a dual value.
 
@@ -148,32 +153,28 @@ cdef class Terms:
         Fenchel-Young gap `loss_gap`. Where the conjugate is infinite at those products, G shrinks until it is not. By
         concavity, and as no loss is below 0, that gives up at most the same share of the loss.
         """
-        cdef int64_t size = weights.size, count = self.count, a, at
-        cdef const double* x = <double*>readable(weights, FLOAT64, size)
-        cdef const double* given = <double*>readable(products, FLOAT64, size)
-        cdef const double* slack = <double*>readable(rounding, FLOAT64, size)
-        cdef Arena arena = Arena()
-        cdef double* v = <double*>arena.take(size * sizeof(double))
-        cdef double share = 1, total = 0
-        for at in range(lists(self, weights)):
-            at *= count
-            self.measure(x + at)
-            for a in range(count):
-                v[at + a] = given[at + a]
-                if slack != NULL and slack[at + a]:  # rounding may be taken in our favour
-                    v[at + a] -= min(max(given[at + a] + self.slope(a, x[at + a]), -slack[at + a]), slack[at + a])
-            share = min(share, feasible_share(self, v + at))
-        for at in range(lists(self, weights)):
-            total += fenchel_young(self, x + at * count, v + at * count, share)
-        total += share * loss_gap + (1 - share) * loss
-        return max(total, 0) if total == total else INFINITY
+        cdef int64_t size = weights.size
+        return self.gap(
+            <double*>readable(weights, FLOAT64, size), <double*>readable(products, FLOAT64, size),
+            <double*>readable(rounding, FLOAT64, size), lists(self, weights), loss, loss_gap,
+        )
 
 
-cdef const double* each_feature(values, int64_t features, double* common) except? NULL:
-    if isinstance(values, (float, int)):
-        common[0] = values
-        return NULL
-    return <double*>readable(values, FLOAT64, features)
+cdef Terms terms_on(PenaltyTable table, const int64_t* columns, int64_t count):
+    cdef Terms terms = Terms.__new__(Terms)
+    fill(terms, table, columns, count)
+    return terms
+
+
+cdef int fill(Terms self, PenaltyTable table, const int64_t* columns, int64_t count) except -1:
+    cdef int64_t a
+    self.arena, self.count = Arena(), count
+    self.terms = <Term*>self.arena.take(count * (sizeof(Term) + 2 * sizeof(double)))
+    self.units = <double*>(self.terms + count)
+    for a in range(count):
+        self.terms[a] = table.term(columns[a])
+        self.units[2 * a], self.units[2 * a + 1] = self.terms[a].l1, self.terms[a].l2
+    return 0 if table.groups == NULL else form_groups(self, columns, table.groups)
 
 
 cdef int64_t lists(Terms terms, weights) except -1:
@@ -183,7 +184,7 @@ cdef int64_t lists(Terms terms, weights) except -1:
     return count
 
 
-cdef int form_groups(Terms self, const int64_t* columns, const int64_t[::1] labels) except -1:
+cdef int form_groups(Terms self, const int64_t* columns, const int64_t* labels) except -1:
     """A weight with no L1 penalty adds nothing to a norm, and so stays alone, as does a group of one."""
     cdef int64_t a, group, largest = 0
     labelled = {}

@@ -4,7 +4,7 @@ import math
 from functools import partialmethod
 from typing import ClassVar
 
-from ..fastcore import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, SQUARED_HINGE, Loss
+from ..fastcore.losses import ADALINE, LOGISTIC, PERCEPTRON, SOFTMAX, SQUARED_HINGE, Loss
 from .docstrings import with_shared_text
 from .likelihood_neuron import LikelihoodNeuron
 from .neuron import Neuron

@@ -8,7 +8,7 @@ lazy from sklearn import linear_model, svm
 lazy from sklearn.multiclass import OneVsRestClassifier
 lazy from sklearn.preprocessing import LabelBinarizer
 
-from ..fastcore import SQUARED_HINGE
+from ..fastcore import ADALINE, SQUARED_HINGE
 from . import settings
 
 _TIGHT = {"tol": 1e-8, "max_iter": 10_000}
@@ -54,6 +54,8 @@ def _counterpart(model: Any) -> Any:
             return linear_model.SGDClassifier(loss="squared_hinge", **penalty, **shared)
         norm = "l1" if l1_ratio else "l2"
         return svm.LinearSVC(norm, C=1 / alpha, dual=False, intercept_scaling=_FREE_INTERCEPT, **_TIGHT, **shared)
+    if model._loss_and_outputs(2)[0] is not ADALINE:
+        raise TypeError(f"scikit-learn has no counterpart of {type(model).__name__}.")
     if alpha and l1_ratio:
         return linear_model.SGDClassifier(loss="squared_error", **penalty, **shared)
     return linear_model.RidgeClassifier(alpha=alpha, **_TIGHT, **shared)

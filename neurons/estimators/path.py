@@ -9,13 +9,12 @@ import numpy as np
 from scipy import sparse
 lazy from matplotlib.figure import Figure
 
-from ..fastcore import NotFiniteError, Penalty, Solution, null_model
+from ..fastcore import NotFiniteError, Path, Penalty, Solution, Stretch, null_model
 from . import settings
 from .classifiers import LogisticRegression
 from .convergence import overflow, warn_of_path
 from .docstrings import with_shared_text
 from .grids import is_count, read_alphas, zeroing_alpha
-from .tracing import Stretch, trace
 from .training_rows import read_rows
 lazy from ..plots import plot_penalty_path
 
@@ -103,10 +102,13 @@ def logistic_path(
             alphas = zeroing_alpha(zeroing_l1, l1_ratio) * np.logspace(0, -_DECADES, alphas)
         blank = null_model(rows.source, problem._replace(penalty=Penalty()), threads)[1]
         order = np.argsort(-alphas, kind="stable")
-        solutions, blocks = [], []
-        for stretch in trace(rows.source, problem, alphas[order].tolist(), l1_ratio, threads, start):
-            solutions += [replace(solution, coef=np.empty(0), hint=None) for solution in stretch.solutions]
-            blocks.append(_flattened(stretch, model.n_features_in_))
+        solutions: list[Solution] = []
+        blocks, intercepts = [], []
+        unit = problem._replace(penalty=settings.with_strength(problem.penalty, 1, l1_ratio))
+        for stretch in Path(rows.source, threads, start, tighten=False).follow(unit, alphas[order].tolist()):
+            solutions += stretch.solutions
+            blocks.append(_flattened(stretch))
+            intercepts.append(stretch.intercepts)
     except NotFiniteError:
         rows.explain_not_finite()
         raise overflow() from None
@@ -114,11 +116,11 @@ def logistic_path(
     if (np.diff(order) < 0).any():
         coefs, solutions = coefs[order.argsort()], [solutions[place] for place in order.argsort()]
     warn_of_path(alphas, solutions, problem, model)
-    return LogisticPath(model, alphas, coefs, solutions, blank.losses[-1])
+    return LogisticPath(model, alphas, coefs, np.vstack(intercepts)[order.argsort()], solutions, blank.losses[-1])
 
 
-def _flattened(stretch: Stretch, features: int) -> sparse.csr_array:
-    fits, outputs, _ = stretch.weights.shape
+def _flattened(stretch: Stretch) -> sparse.csr_array:
+    (fits, outputs, _), features = stretch.weights.shape, stretch.width
     weights, places = stretch.weights.reshape(fits, -1), np.add.outer(features * np.arange(outputs), stretch.features)
     kept = weights != 0
     starts = np.append(0, kept.sum(axis=1).cumsum())
@@ -156,7 +158,13 @@ class LogisticPath:
     """
 
     def __init__(
-        self, model: LogisticRegression, alphas: np.ndarray, coefs: Any, solutions: list[Solution], null_loss: float
+        self,
+        model: LogisticRegression,
+        alphas: np.ndarray,
+        coefs: Any,
+        intercepts: np.ndarray,
+        solutions: list[Solution],
+        null_loss: float,
     ) -> None:
         self._model, self._solutions = model, solutions  # those have no weights
         self.alphas, self.classes, self.coefs, self.n_nonzero = (
@@ -165,7 +173,7 @@ class LogisticPath:
             coefs,
             np.diff(coefs.indptr).astype(int),
         )
-        self.intercepts = np.array([solution.intercept for solution in solutions])
+        self.intercepts = intercepts
         self._shape = self.intercepts.shape[1], model.n_features_in_
         self.deviance_explained = 1 - np.array([solution.losses[-1] for solution in solutions]) / null_loss
         self.dual_gaps = np.array([solution.gap for solution in solutions])
@@ -218,7 +226,7 @@ class LogisticPath:
         """
         coef, model = self.coef(index), copy.copy(self._model)
         model.alpha = float(self.alphas[index])
-        model._take(replace(copy.deepcopy(self._solutions[index]), coef=coef))
+        model._take(replace(copy.deepcopy(self._solutions[index]), coef=coef, intercept=self.intercepts[index].copy()))
         return model
 
     def plot(self, feature_names: Sequence[str] | None = None) -> Figure:

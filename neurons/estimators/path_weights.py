@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .tracing import Stretch
+from ..fastcore import Stretch
 
 _ENTRIES = 1 << 22
 

@@ -10,9 +10,8 @@ from sklearn.utils import _safe_indexing
 lazy from sklearn.metrics import average_precision_score, get_scorer, roc_auc_score
 
 from .._validation import Targets
-from ..fastcore import Answer, Dataset, Loss, predict
+from ..fastcore import Answer, Dataset, Loss, Stretch, predict
 from .linear_model import ProbabilisticModel
-from .tracing import Stretch
 
 LOG_LOSS = "neg_log_loss"
 _RANKING = ("roc_auc", "average_precision")
@@ -66,7 +65,7 @@ class NamedScorer:
         if not test.total_weight:
             return [np.nan] * len(stretch.solutions)
         if self._name not in _AT_ONCE:
-            return [self._score(each.coef, each.intercept, test, rows, threads) for each in stretch.solutions]
+            return [self._score(*stretch.model(fit), test, rows, threads) for fit in range(len(stretch.solutions))]
         values = _AT_ONCE[self._name](_scores_along(stretch, test, threads), test.own_targets())
         return np.average(values, axis=1, weights=test.weights).tolist()
 
@@ -110,7 +109,7 @@ class CallableScorer:
         self._metadata = metadata | ({} if targets.weights is None else {"sample_weight": targets.weights})
 
     def __call__(self, stretch: Stretch, rows: np.ndarray, threads: int) -> list[float]:
-        return [self._score(each.coef, each.intercept, rows, threads) for each in stretch.solutions]
+        return [self._score(*stretch.model(fit), rows, threads) for fit in range(len(stretch.solutions))]
 
     def _score(self, coef: np.ndarray, intercept: np.ndarray, rows: np.ndarray, threads: int) -> float:
         targets = self._targets

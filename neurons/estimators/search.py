@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn import config_context, get_config
 
-from ..fastcore import Dataset, Problem, Solution, Stop
+from ..fastcore import Dataset, Path, Problem, Solution, Stop, Stretch
 from .folds import Fold
 from .path_weights import KeptFit, keep, room_for
 from .per_feature import standardized
-from .tracing import Stretch, trace
+from .settings import with_strength
 
 _MOST_LOOSENING = 10  # of the tolerance: a score's error is then under 1%, which is less than its spread over folds
 _NOISE_SHARE = 0.03  # of weights over rows, which is about how far the rows' own noise moves the objective
@@ -86,9 +86,8 @@ class Search:
         alphas, room = self.alphas[columns].tolist(), room_for(self.losses.size, data.outputs)
         goes_on = alphas[-1] == self.alphas.min()
         start = self._ends.pop((number, row), None) if goes_on else None
-        for stretch in trace(
-            data, problem, alphas, self.l1_ratios[row], threads, start, tighten=len(alphas) <= _MOST_TIGHTENED
-        ):
+        unit = problem._replace(penalty=with_strength(problem.penalty, 1, self.l1_ratios[row]))
+        for stretch in Path(data, threads, start, tighten=len(alphas) <= _MOST_TIGHTENED).follow(unit, alphas):
             solutions = stretch.solutions
             these, columns = columns[: len(solutions)], columns[len(solutions) :]
             self.unfinished.update(self.alphas[these][[each.stop in _UNFINISHED for each in solutions]].tolist())
@@ -103,7 +102,7 @@ class Search:
                 for score in scores:
                     self.progress(next(self._done), score)
         if self.resumable and goes_on:
-            self._ends[number, row] = Solution(solutions[-1].coef, solutions[-1].intercept)
+            self._ends[number, row] = Solution(*stretch.model(-1))
 
     @contextmanager
     def _sharing_failure(self) -> Iterator[None]:

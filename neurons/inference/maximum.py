@@ -9,6 +9,7 @@ from ..errors import InputError
 from .likelihood import Derivatives, Likelihood
 
 _SETTLED = 5e-7  # a change in scores, which changes the Hessian by about this fraction
+_POLISHED = 1e-8  # where rounding allows: a p-value moves by z² times as much
 _ACCEPTABLE = 1e-4
 _NEAR = 0.9  # a shorter step needs no line search
 _POLISHING_STEPS = 5
@@ -46,7 +47,7 @@ def _polished(likelihood: Likelihood, contrasts: np.ndarray, known: Derivatives 
     """
     estimate = _stepped(likelihood, contrasts, known)
     for _ in range(_POLISHING_STEPS):
-        if not _SETTLED < estimate.moved < _NEAR:
+        if not _POLISHED < estimate.moved < _NEAR:
             break
         estimate = _stepped(likelihood, estimate.contrasts)
     return estimate

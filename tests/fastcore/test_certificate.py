@@ -6,7 +6,9 @@ from hard_problems import Case, case, fault, solved, true_excess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from yardstick import optimum
 
+from neurons import reference
 from neurons.fastcore import (
     ADALINE,
     LOGISTIC,
@@ -15,8 +17,10 @@ from neurons.fastcore import (
     Dataset,
     Form,
     LocalSums,
+    Path,
     Penalty,
     Problem,
+    Solution,
     Stop,
     solve,
 )
@@ -70,6 +74,7 @@ METHODS = {
     "working_set": lambda: (counts(200, 60), LASSO),
     "row_space": lambda: (gaussian(40, 6) @ gaussian(6, 270, 1) + gaussian(40, 270, 2) + 5, RIDGE),
     "occupied_columns": lambda: (sparse.csr_array(np.kron(gaussian(2100, 130) > 2.4, [0, 0, 1.0])), RIDGE),
+    "scaled_columns": lambda: (gaussian(40, 270), Penalty(0.0, 1.0, scale=np.logspace(-1, 1, 270))),
     "centred_columns": lambda: (timestamped(), RIDGE),
 }
 
@@ -148,3 +153,67 @@ def test_a_direction_that_only_the_proof_sees_is_then_followed():
     data = Dataset(sparse.csr_array(sparse.hstack([hot, np.c_[start, start + length]])), y.astype(np.int32), 1)
     hard = Case(data, Problem(LOGISTIC, RIDGE, True), False, {})
     assert fault(hard, solved(hard)) is None
+
+
+def objective(X, y, coef, intercept, l2=0.0, l1=0.0):
+    ones = np.ones(len(y))
+    return reference.objective(reference.logistic, X, y[:, None], coef, intercept, ones, l2 / len(y), l1 / len(y))
+
+
+@pytest.mark.parametrize("huge", [1e14, 1e20])
+@pytest.mark.parametrize("penalty", [RIDGE, LASSO])
+def test_a_fill_value_does_not_round_off_its_column(penalty, huge):
+    """The row is classified rightly at no cost, so the optimum is that of the other rows."""
+    X = gaussian(5000, 4)
+    y = (2 * X[:, 0] + np.random.default_rng(1).logistic(size=5000) > 0).astype(np.int32)
+    X[0, 0], y[0] = huge, 1
+    solution = solve(LocalSums(Dataset(X, y, 1), 2), Problem(LOGISTIC, penalty, True), 2)
+    assert fault(Case(Dataset(X[1:], y[1:], 1), Problem(LOGISTIC, penalty, True), True, {}), solution) is None
+
+
+@pytest.mark.parametrize("penalty", [Penalty(), RIDGE, LASSO])
+@pytest.mark.parametrize("duration", [1, 10, 1000])
+def test_times_that_differ_in_their_last_digits_get_the_optimum_or_no_claim(duration, penalty):
+    rng = np.random.default_rng(0)
+    start, length = (1.7e12 + 3e10 * rng.random(2000)).round(), rng.exponential(duration, 2000).round()
+    y = (2 * length / duration - 2 + rng.logistic(size=2000) > 0).astype(np.int32)
+    solution = solve(
+        Dataset(np.c_[start, start + length], y, 1), Problem(LOGISTIC, penalty, True, max_iterations=200), 2
+    )
+    truth = np.array([[-2.0, 2]]) / duration, np.array([-2.0])
+    reachable = objective(np.c_[0 * length, length], y, *truth, penalty.l2, penalty.l1)
+    assert solution.stop is not Stop.SEPARABLE
+    assert solution.lower_bound <= reachable * len(y)
+    assert solution.converged or duration < 1000
+
+
+def test_a_polynomial_in_calendar_years_is_solved_with_no_penalty():
+    rng = np.random.default_rng(0)
+    years = rng.integers(1990, 2025, 2000).astype(float)
+    scaled = ((years - 2007) / 17)[:, None] ** np.arange(1, 5)
+    y = (8 * scaled[:, 3] - 8 * scaled[:, 1] + 1 + rng.logistic(size=2000) > 0).astype(np.int32)
+    X = years[:, None] ** np.arange(1, 5)
+    solution = solve(Dataset(X, y, 1), Problem(LOGISTIC, Penalty(), True), 2)
+    coef, intercept, centre = optimum("logistic", scaled, y[:, None], np.ones(2000), 0.0, 0.0, True)
+    assert solution.converged and "orthogonal_columns" in solution.methods
+    best = objective(scaled - centre, y, coef, intercept)
+    assert objective(X, y, solution.coef, solution.intercept) == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+@pytest.mark.parametrize(("layout", "loss", "outputs"), [(np.asarray, LOGISTIC, 1), (sparse.csr_array, SOFTMAX, 3)])
+def test_interpolated_values_of_a_path_are_proved_and_have_the_right_zeros(layout, loss, outputs, l1_ratio):
+    X = counts(300, 12).toarray()
+    data, unit = Dataset(layout(X), labelled(X, outputs), outputs), Penalty(l1_ratio, 1.0 - l1_ratio)
+    strengths, wrong_zeros = np.geomspace(60, 6, 40), []
+    (stretch,) = Path(data, 2, tighten=False).follow(Problem(loss, unit, True), strengths)
+    between = [at for at, solution in enumerate(stretch.solutions) if solution.methods == ["interpolation"]]
+    assert len(between) > 10
+    for at in between[::3]:
+        penalty, (coef, intercept) = unit.at(strengths[at] * unit.l1, strengths[at] * unit.l2), stretch.model(at)
+        excess = true_excess(data, Problem(loss, penalty, True), Solution(coef, intercept))[0]
+        assert excess - 1e-9 <= stretch.solutions[at].gap <= 1e-4
+        Y = np.eye(max(outputs, 2))[data.targets][:, -outputs:]
+        best = optimum(loss.name, X, Y, np.ones(300), penalty.l2 / 300, penalty.l1 / 300, True)[0]
+        wrong_zeros.append(np.count_nonzero((np.abs(best) > 1e-6) != (coef != 0)))
+    assert np.mean(wrong_zeros) < 0.3

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from neurons import LogisticRegression, LogisticRegressionCV, logistic_path
-from neurons.estimators import path_weights, tracing
+from neurons.estimators import path_weights
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -86,7 +86,8 @@ def test_fits_scored_together_score_as_they_do_alone(scoring, target, layout, mo
         pairs = zip(y.T, p.T, strict=True) if target == "labels" else [(y, p)]
         return -sum(log_loss(*pair, sample_weight=sample_weight) for pair in pairs)
 
-    monkeypatch.setattr(tracing, "_WEIGHTS", 1200)  # stretches with no feature, with few and with many
+    # Stretches with no feature, with few and with many.
+    monkeypatch.setattr("neurons.fastcore.exact.path._STRETCH_WEIGHTS", 6)
     grid = {"alphas": [1e4, 1e3, 20, 15, 10, 9, 1, 0.1], "l1_ratios": [0.5], "cv": 2}
     together, expected = (LogisticRegressionCV(**grid, scoring=how).fit(X, y, weights) for how in (scoring, alone))
     np.testing.assert_allclose(together.scores_, expected.scores_, rtol=1e-9)

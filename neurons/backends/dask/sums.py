@@ -39,8 +39,8 @@ class ClusterSums:
     def evaluate(self, frame: Frame, parameters: np.ndarray, request: Request) -> Evaluation:
         return Evaluation._make(self._total("evaluate", frame, parameters, request))
 
-    def dualise(self, frame: Frame, parameters: np.ndarray, step: np.ndarray) -> DualSums:
-        return DualSums._make(self._total("dualise", frame, parameters, step))
+    def dualise(self, frame: Frame, parameters: np.ndarray, steps: np.ndarray) -> DualSums:
+        return DualSums._make(self._total("dualise", frame, parameters, steps))
 
     def power_sums(self, centre: np.ndarray) -> np.ndarray:
         return np.array(self._total("power_sums", centre))
