@@ -1,5 +1,6 @@
 """Logistic fits to the sample. Two of them are enough to find the curves and pairs of any estimator."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,6 +25,8 @@ type Term = tuple[Curve | Pair, np.ndarray]  # with a penalty for each of its fe
 _FIRST_ALPHA = 2.0
 _LEAST_CURVE_SHARE = 1e-4  # of the loss: a term that gains less is not worth its time
 _LEAST_PAIR_SHARE = 1e-3
+_DECISIVE = 1 / 3  # curves that leave less of the linear fit's loss are smoothed by validation
+_LEAST_STIFFNESS = 1 / 64
 
 
 class Pilot:
@@ -45,19 +48,28 @@ class Pilot:
         return losses
 
     def find_terms(self) -> list[Term]:
-        """Curves are smoothed twice: first each by itself, and then with the others in the fit."""
-        sample, names = self.sample, [column.name for column in self.encoding.schema if column.role in NUMERIC_ROLES]
-        smoothers = [smoother for name in names if (smoother := Smoother.of(name, sample.batch.columns[name]))]
-        residuals, loss = self._fit([])
-        curves = [term for each in smoothers if (term := each.smooth(residuals, _LEAST_CURVE_SHARE * loss))]
-        if curves:
-            residuals, loss = self._fit(curves)
-            heights = {curve.column: curve.heights(self._coefs[curve.column]) for curve, _ in curves}
-            least = _LEAST_CURVE_SHARE * loss
-            curves = [term for each in smoothers if (term := each.smooth(residuals, least, heights.get(each.column)))]
+        sample, (curves, residuals, loss) = self.sample, self._find_curves()
         axes = candidate_axes(self.encoding, sample.batch, self._by_weight(), residuals.outputs)
         terms: list[Term] = [*curves, *find_pairs(axes, residuals, sample.folds, _LEAST_PAIR_SHARE * loss)]
-        return self._validated(terms) if terms and sample.has_keys else terms
+        # The marginal likelihood takes rows as independent. In groups they are not: a term could learn each group.
+        return self._validated(terms, 2, least=1) if terms and sample.has_keys else terms
+
+    def _find_curves(self) -> tuple[list[Term], Residuals, float]:
+        """They are smoothed twice: first each by itself, and then with the others in the fit."""
+        names = [column.name for column in self.encoding.schema if column.role in NUMERIC_ROLES]
+        smoothers = [smoother for name in names if (smoother := Smoother.of(name, self.sample.batch.columns[name]))]
+        residuals, linear_loss = self._fit([])
+        curves = [term for each in smoothers if (term := each.smooth(residuals, _LEAST_CURVE_SHARE * linear_loss))]
+        if not curves:
+            return [], residuals, linear_loss
+        residuals, loss = self._fit(curves)
+        if loss < _DECISIVE * linear_loss:  # rows that it is sure of have no curvature, so would say it needs no curves
+            terms = self._validated(curves, 1, _LEAST_STIFFNESS)
+            return terms, *self._fit(terms)
+        heights = {curve.column: curve.heights(self._coefs[curve.column]) for curve, _ in curves}
+        least = _LEAST_CURVE_SHARE * loss
+        smoothed = (each.smooth(residuals, least, heights.get(each.column)) for each in smoothers)
+        return [term for term in smoothed if term], residuals, loss
 
     def features(self, terms: Sequence[Term]) -> Any:
         blocks = [part.transform(self.sample.batch) for part, _ in terms]
@@ -89,13 +101,15 @@ class Pilot:
     def _factors(self, terms: Sequence[Term], stiffness: float = 1) -> np.ndarray:
         return np.concatenate([np.ones(self._linear.shape[1]), *(of * (stiffness / self.alpha) for _, of in terms)])
 
-    def _validated(self, terms: list[Term]) -> list[Term]:
-        """The marginal likelihood takes rows as independent. In groups they are not: a term could learn each group."""
+    def _validated(self, terms: Sequence[Term], start: float, least: float) -> list[Term]:
+        """With all their penalties times the stiffness that validation prefers."""
         trials = QuickTrials(self.features(terms), *self._rows, self.sample.folds)
-        stiffness, _ = choose_alpha(
-            lambda by: trials.loss(alpha=self.alpha, penalty_factor=self._factors(terms, by)), 2
-        )
-        return [(part, penalties * max(stiffness, 1)) for part, penalties in terms]
+
+        def loss(stiffness: float) -> float:
+            return trials.loss(self.alpha, self._factors(terms, stiffness)) if stiffness >= least / 2 else math.inf
+
+        stiffness = max(choose_alpha(loss, start)[0], least)
+        return [(part, penalties * stiffness) for part, penalties in terms]
 
     def _by_weight(self) -> list[str]:
         """The columns, those with the largest linear weights first."""

@@ -15,6 +15,8 @@ _MARGIN = 0.5  # of evidence, by which a rougher curve must beat a smoother
 _NEGLIGIBLE = 0.3  # degrees of freedom
 # Few rows cannot rule a curve out, and a mild one is then the better bet. So penalties have a prior round 4.
 _PRIOR = 1.5 - 0.1 * np.log(PENALTIES / 4) ** 2
+# A curve that is not yet in the fit claims all that is unexplained. Under the weakest penalties that fit would be slow.
+_FIRST_PRIOR = np.where(PENALTIES >= 2**-6, _PRIOR, -np.inf)
 
 
 class Smoother:
@@ -52,7 +54,7 @@ class Smoother:
             curvature, directions = np.linalg.eigh(scaled)
             along = np.vecmat(descent[:, :size] * deviations, directions)
             evidence = residuals.evidence(along.reshape(-1, 1), curvature.clip(0).reshape(-1, 1), PENALTIES).sum(axis=0)
-            evidence += _PRIOR
+            evidence += _PRIOR if heights is not None else _FIRST_PRIOR
             if evidence.max() > to_beat:
                 penalty, to_beat = PENALTIES[evidence.argmax()], evidence.max() + _MARGIN
                 diagonal = np.diagonal(scaled, axis1=1, axis2=2)

@@ -47,6 +47,13 @@ def terms(model, kind=Curve | Pair):
     return [set(columns_of(part)) for part in model.encoding.parts if isinstance(part, kind)]
 
 
+def test_curves_that_separate_the_classes_are_kept():
+    def band(t):
+        return np.where((t.u > -0.3) & (t.u < 0.8), 40, -40)
+
+    assert excess_loss(neurons.train(table(band, 1500)[0], test_size=0).model, band) < 0.017
+
+
 def mixed(t):
     return SHAPES["bowl"](t) + SHAPES["number and category"](t) + np.sign(t.v) * (t.spike > 0) * 2
 
