@@ -151,14 +151,16 @@ def compress_slots(list slots, floating[::1] values, int32_t[::1] indices, int32
     """Writes CSR arrays, without zeros. They must have room for every slot of every row."""
     cdef Py_ssize_t at, row, rows = starts.shape[0] - 1
     cdef Slots held = Slots(slots, rows)
-    cdef int32_t index, kept = 0
+    cdef int32_t index
+    cdef Py_ssize_t kept = 0, count = held.count
+    cdef const Slot* items = held.items
     cdef floating value
     starts[0] = 0
     with nogil:
         for row in range(rows):
-            for at in range(held.count):  # every entry is written, and then kept or overwritten
-                index, value = index_in(held.items + at, row), <floating>value_in(held.items + at, row)
-                indices[kept], values[kept] = held.items[at].start + index, value
+            for at in range(count):  # every entry is written, and then kept or overwritten
+                index, value = index_in(items + at, row), <floating>value_in(items + at, row)
+                indices[kept], values[kept] = items[at].start + index, value
                 kept += (index >= 0) & (value != 0)
             starts[row + 1] = kept
 

@@ -4,8 +4,9 @@ Each order of n-gram has a table of its own, which one task fills row by row. So
 threads nor on where batches end.
 """
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free, malloc, realloc
+from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memmove, memset
 
 from ..runtime.buffers cimport Arena
@@ -39,6 +40,7 @@ cdef struct Table:
     Order order
     uint32_t least_rows, row
     Slot* slots
+    PyObject* arenas  # a list of those that hold its slots, the newest last
     int bits, most_bits
     int64_t used
     char* records
@@ -71,11 +73,20 @@ cdef uint32_t rarity(Table* table) noexcept nogil:
     return rows
 
 
+cdef Slot* new_slots(Table* table, int bits) noexcept with gil:
+    """From an arena, whose huge pages spare a large table most of its faults."""
+    try:
+        (<list>table.arenas).append(Arena())
+        return <Slot*>(<Arena>(<list>table.arenas)[len(<list>table.arenas) - 1]).take(sizeof(Slot) << bits)
+    except MemoryError:
+        return NULL
+
+
 cdef void make_room(Table* table) noexcept nogil:
     """Grows the table or, at its limit, forgets the rarest n-grams."""
     cdef int bits = min(max(table.bits + 2, FIRST_BITS), table.most_bits)
     cdef uint32_t forgotten = rarity(table) if bits == table.bits else 0
-    cdef Slot* slots = <Slot*>malloc(sizeof(Slot) << bits)
+    cdef Slot* slots = new_slots(table, bits)
     cdef int64_t at, size, kept = 0
     if slots == NULL:
         table.failed = True
@@ -86,7 +97,8 @@ cdef void make_room(Table* table) noexcept nogil:
         if table.slots[at].rows > forgotten:
             find(slots, bits, table.slots[at].key)[0] = table.slots[at]
             table.used += 1
-    free(table.slots)
+    with gil:
+        del (<list>table.arenas)[: len(<list>table.arenas) - 1]
     table.slots, table.bits, at = slots, bits, 0
     if forgotten < table.least_rows:
         return
@@ -170,20 +182,22 @@ cdef class NgramCounter:
 
     cdef Table[MOST_ORDERS] tables
     cdef int orders
+    cdef list arenas
 
     def __cinit__(self, words, characters, int most_bits):
         cdef Order[MOST_ORDERS] orders
         cdef Table* table
         cdef int at
         self.orders = read_orders(words, characters, orders)
+        self.arenas = [[] for _ in range(self.orders)]
         for at in range(self.orders):
             table = &self.tables[at]
+            table.arenas = <PyObject*>self.arenas[at]
             table.order, table.most_bits = orders[at], max(most_bits, FIRST_BITS)
             table.least_rows = 2 if table.order.within_words or table.order.n > 1 else 1
 
     def __dealloc__(self):
         for at in range(self.orders):
-            free(self.tables[at].slots)
             free(self.tables[at].records)
 
     def add(self, Texts texts not None, int threads):

@@ -74,6 +74,7 @@ class Fitter:
         require_within_limits(encoding.width, len(labels))
         source, estimator = data.source, clone(self.estimator)
         self.tuning = tuning or self._search(encoding, held)
+        self.progress("Encoding")
         encoding = self.tuning.apply(encoding, estimator)
         require_within_limits(encoding.width, len(labels))
         estimator.multilabel_ = data.classes.is_multilabel

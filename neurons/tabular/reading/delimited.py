@@ -102,7 +102,7 @@ class DelimitedReader(Reader):
                     rows += len(empty) - (0 if self.keeps_empty_rows else int(empty.sum()))
                 return
         rest = islice((cells for _, cells in self._rows(strict=False)), rows, None)
-        while run := list(islice(rest, max(1, BATCH_BYTES // 32 // self.layout.width))):
+        while run := _next_run(rest):
             columns = list(map(strings, zip(*run, strict=True)))
             if any(map(_has_line_break, columns)):
                 self._check()
@@ -223,6 +223,14 @@ class DelimitedReader(Reader):
         """Whether a cell holds a row's worth of tabs for each of its line breaks."""
         tabs = (self.layout.width - 1) * (self.layout.dialect["delimiter"] == "\t")
         return any(cell.count("\t") >= tabs * (cell.count("\n") or cell.count("\r")) > 0 for cell in cells)
+
+
+def _next_run(rows: Iterator[list[str]]) -> list[list[str]]:
+    run, size = [], 0
+    while size < BATCH_BYTES and (cells := next(rows, None)) is not None:
+        run.append(cells)
+        size += 32 * len(cells) + len("".join(cells))
+    return run
 
 
 def _unquoted(cell: str) -> str:

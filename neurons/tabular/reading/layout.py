@@ -118,6 +118,8 @@ def _split(sample: str, complete: bool, separator: str | None) -> tuple[dict[str
     dialect, rows = max(((dialect, rows_of(dialect)) for dialect in dialects), key=evenness)
     if not rows:
         raise InputError("the file is empty")
+    if dialect["skipinitialspace"] and rows_of(usual := dialect | {"skipinitialspace": False}) == rows:
+        dialect = usual  # the quotation mark after a space was within a cell, so Arrow's quicker reader will do
     if dialect["delimiter"] == "\t" and re.search(r'(?m)(^|\t)"([^"\t\r\n]|"")*("[^"\t\r\n ]|" +[^\t\r\n ])', sample):
         dialect["quoting"] = csv.QUOTE_NONE  # TSV has no quoting rule, and here quotation marks are part of the text
         rows = rows_of(dialect)

@@ -53,9 +53,10 @@ def _edges(values: np.ndarray) -> np.ndarray:
     values = np.sort(values[~np.isnan(values)])
     if not len(values) or values[0] == values[-1]:
         return np.zeros(0)
-    return np.unique(
-        values[np.maximum(np.arange(1, 8) * len(values) // 8, np.searchsorted(values, values[0], "right"))]
-    )
+    edges = values[np.maximum(np.arange(1, 8) * len(values) // 8, np.searchsorted(values, values[0], "right"))]
+    # 4.1 is another number in float32 than as text, so an edge lies between values. Whole numbers are exact in both.
+    between = edges / 2 + values[np.searchsorted(values, edges) - 1] / 2
+    return np.unique(np.where(edges == np.rint(edges), edges, between))
 
 
 def _axes(finest: Bins, rows: np.ndarray) -> list[Axis]:

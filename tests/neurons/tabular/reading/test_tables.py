@@ -157,3 +157,15 @@ def test_prices_prove_a_header(read):
 def test_a_named_parquet_index_is_not_the_last_column(tmp_path):
     pd.DataFrame({"x": [1, 2], "y": ["a", "b"], "key": ["k", "l"]}).set_index("key").to_parquet(tmp_path / "t")
     assert Source(tmp_path / "t").names == ["key", "x", "y"]
+
+
+def test_quoted_words_within_a_cell_leave_the_quick_reader_in_use(read):
+    (batch,) = read("text,kind\n" + '"He said ""no"", ""never""",a\n' * 3)
+    assert not batch.reader.layout.dialect["skipinitialspace"]
+    assert words(batch, "text") == ['He said "no", "never"'] * 3
+
+
+def test_the_slow_reader_bounds_a_batch_by_its_bytes(read, monkeypatch):
+    monkeypatch.setattr("neurons.tabular.reading.delimited.BATCH_BYTES", 4000)
+    batches = read("kind, text\n" + f'a, "{"word, " * 200}"\n' * 20, header=True)
+    assert [len(batch) for batch in batches] == [4] * 5

@@ -54,6 +54,17 @@ def test_curves_that_separate_the_classes_are_kept():
     assert excess_loss(neurons.train(table(band, 1500)[0], test_size=0).model, band) < 0.017
 
 
+def test_a_number_keeps_its_bin_in_single_precision():
+    rows = table(SHAPES["two numbers"])[0]
+    rows = rows.assign(u=rows.u + 0.3, v=rows.v + 0.7).round(1)
+    single = rows.astype({"u": np.float32, "v": np.float32})
+    for training, serving in (rows, single), (single, rows):
+        model = neurons.train(training, test_size=0).model
+        assert terms(model, Pair)
+        expected, found = (model.predict_proba(t) for t in (training, serving))
+        assert_allclose(found, expected, atol=1e-5)
+
+
 def mixed(t):
     return SHAPES["bowl"](t) + SHAPES["number and category"](t) + np.sign(t.v) * (t.spike > 0) * 2
 
