@@ -60,7 +60,7 @@ def train(
       neurons train titanic.csv --target Survived --output titanic.model --plot titanic.png
     """
     from ..tabular.reading.paths import expand
-    from . import report
+    from . import facts, report
 
     inputs = [path for group in (files, flags["labels"], flags["test"], flags["test_labels"]) for path in expand(group)]
     check_outputs([output, plot], [*inputs, config])
@@ -87,7 +87,7 @@ def train(
     if plot is not None:
         plots.save_figure(plots.plot_sheet(training), plot)
     if as_json:
-        _print_json(report.training_facts(training) | {"output": output})
+        _print_json(facts.training_facts(training) | {"output": output})
     else:
         report.show_training(training, output, plot)
 
@@ -170,11 +170,11 @@ def inspect(model_file: str, as_json: bool, top: int) -> None:
     Example:
       neurons inspect titanic.model
     """
-    from . import report
+    from . import facts, report
 
     model = _load(model_file)
     if as_json:
-        _print_json(report.model_facts(model, top, original_units=True))
+        _print_json(facts.model_facts(model, top, original_units=True))
     else:
         report.show_model(model, top)
 

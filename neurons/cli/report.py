@@ -1,9 +1,6 @@
-"""Reports, as facts for JSON and as text. Users' text is never read as markup."""
+"""Reports for a terminal. Users' text is never read as markup."""
 
-import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
-from typing import Any
 
 import click
 import numpy as np
@@ -11,82 +8,15 @@ from rich.cells import cell_len
 
 from ..errors import counted, listed, printable
 from ..tabular.encoding.curves import Curve
-from ..tabular.encoding.encoding import columns_of
-from ..tabular.encoding.pairs import Pair
-from ..tabular.encoding.parts import Categories
 from ..tabular.evaluation import Evaluation
 from ..tabular.model import Model
-from ..tabular.search import Tuning
 from ..tabular.training import Training
 from ..tabular.weights import CurveWeights
+from .facts import SHOWN_WEIGHTS, pairs_of, references_of, settings_of
 
-SHOWN_WEIGHTS = 12
 SHOWN_CLASSES = 30
 SHOWN_KNOTS = 9
 CLASSES_ACROSS = 12
-LISTED_FACTORS = 20
-
-
-def model_facts(model: Model, top: int = SHOWN_WEIGHTS, original_units: bool = False) -> dict[str, Any]:
-    estimator, weights = model.estimator, model.weights(top, original_units=original_units)
-    return {
-        "model": type(estimator).__name__,
-        "settings": {name: _plain(value) for name, value in _settings(estimator).items()},
-        "target": model.target,
-        "columns": model.columns,
-        "schema": [asdict(column) for column in model.encoding.schema],
-        "multilabel": model.is_multilabel,
-        "features": model.encoding.width,
-        "pairs": _pairs(model),
-        "classes": model.classes,
-        "threshold": model.threshold,
-        "cutoff": model.cutoff,
-        "intercept": weights.intercept.tolist(),
-        "weights": _plain(weights.features),
-        "curves": {name: _plain(curve._asdict()) for name, curve in weights.curves.items()},
-    }
-
-
-def training_facts(training: Training) -> dict[str, Any]:
-    facts = {
-        "rows": training.rows,
-        "unlabelled": training.unlabelled,
-        "incomplete": training.incomplete,
-        **model_facts(training.model),
-        "dropped": list(training.dropped),
-        "notes": training.notes,
-        "train": training.train.to_dict(),
-        "test": training.test and training.test.to_dict(),
-        "refit": training.refitted,
-        "search": _search_facts(training.tuning),
-    }
-    if (summary := training.summary) is not None:
-        facts["summary"] = _summary_facts(summary) | {"references": _references(training.model)}
-    return facts
-
-
-def _search_facts(tuning: Tuning) -> dict[str, Any] | None:
-    tried = [{"alpha": alpha, "loss": loss} for alpha, loss in tuning.losses.items()]
-    return _plain({"rows": tuning.rows, "alpha": tuning.alpha, "tried": tried}) if tuning.rows else None
-
-
-def _summary_facts(summary: Any) -> dict[str, Any]:
-    def table(estimates: Any, *more: str) -> dict[str, Any]:
-        names = ("terms", "classes", "estimate", "std_error", "z", "p_value", "conf_int", *more)
-        return {name: getattr(estimates, name) for name in names}
-
-    test, effects = summary.likelihood_ratio_test, summary.marginal_effects
-    facts = table(summary, "odds_ratio", "observations", "weights", "robust", "clusters", "firth", "log_likelihood")
-    return _plain(
-        facts
-        | {
-            "aic": None if summary.survey else summary.aic,
-            "bic": None if summary.survey else summary.bic,
-            "likelihood_ratio_test": test and test._asdict(),
-            "joint_tests": {name: test._asdict() for name, test in summary.joint_tests.items()},
-            "marginal_effects": effects and table(effects),
-        }
-    )
 
 
 def show_training(training: Training, output: str | None, plot: str | None) -> None:
@@ -111,7 +41,7 @@ def show_training(training: Training, output: str | None, plot: str | None) -> N
         _show_weights(model, SHOWN_WEIGHTS)
     else:
         _say("", *str(training.summary).split("\n"))
-        _say(*(f"Reference level: {column} = {level}" for column, level in _references(model).items()))
+        _say(*(f"Reference level: {column} = {level}" for column, level in references_of(model).items()))
     _say("")
     if hasattr(model.estimator, "C_"):
         _say(f"Cross-validation chose C = {model.estimator.C_:.4g}, or alpha = {model.estimator.alpha_:.4g}.")
@@ -136,7 +66,7 @@ def show_model(model: Model, top: int) -> None:
         "Settings: "
         + ", ".join(
             f"{name}={value}"
-            for name, value in _settings(model.estimator).items()
+            for name, value in settings_of(model.estimator).items()
             if isinstance(value, str | int | float | dict)
         )
     )
@@ -164,12 +94,8 @@ def _show_columns(model: Model) -> None:
     )
     if curved := [part.column for part in model.encoding.parts if isinstance(part, Curve)]:
         _say(f"Curves: {_joined(curved)}")
-    if pairs := _pairs(model):
+    if pairs := pairs_of(model):
         _say(f"Pairs: {_joined(map(' × '.join, pairs))}")
-
-
-def _pairs(model: Model) -> list[list[str]]:
-    return [columns_of(part) for part in model.encoding.parts if isinstance(part, Pair)]
 
 
 def _show_unlabelled(rows: int) -> None:
@@ -254,27 +180,6 @@ def _show_curves(model: Model, curves: dict[str, CurveWeights]) -> None:
         strongest = np.sort(np.argsort(-np.ptp(effects, axis=1))[:CLASSES_ACROSS])
         rows = [[model.outputs[k], *(f"{effect:+.3f}" for effect in effects[k, at])] for k in strongest]
         _table([f"Whole effect of {name} at", *values], rows)
-
-
-def _settings(estimator: Any) -> dict[str, Any]:
-    settings = estimator.get_params()
-    if np.size(settings.get("penalty_factor")) > LISTED_FACTORS:  # a search gives each feature one
-        del settings["penalty_factor"]
-    return settings | ({"C": estimator.C_} if hasattr(estimator, "C_") else {})
-
-
-def _references(model: Model) -> dict[str, str]:
-    return {part.column: part.reference for part in model.encoding.parts if isinstance(part, Categories)}
-
-
-def _plain(value: Any) -> Any:
-    """What JSON can hold."""
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in (value.tolist() if isinstance(value, np.ndarray) else value)]
-    is_json = value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    return value if is_json else str(value)
 
 
 def _amount(count: float) -> str:

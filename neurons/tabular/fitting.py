@@ -24,13 +24,12 @@ from .model import Model
 from .reading import Batch
 from .reading.batch import LABEL
 from .reading.cells import strings
-from .sampling import Sampling
+from .sampling import FOLDS, Sampling
 from .search import Tuning, search
 from .search.text import as_plain_ridge
 from .spool import LARGE_ENTRIES, ArraySpool, MatrixSpool, row_run
 from .values.words import to_words
 
-FOLDS = 5  # scikit-learn's default
 _RUN_ROWS = 1 << 14
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from ..errors import InputError, counted, quoted
 from . import split
 
+FOLDS = 5  # scikit-learn's default
+
 type Fold = tuple[np.ndarray, np.ndarray]  # the numbers of its training rows, and of its validation rows
 
 

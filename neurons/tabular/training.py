@@ -16,11 +16,13 @@ from .encoding import Choices, Encoding, TrainingSet, read_training_set
 from .encoding.curves import Curve
 from .encoding.pairs import Pair
 from .encoding.parts import Numbers
+from .encoding.training_set import rows_of
 from .evaluation import Evaluation, labelled_batches, new_evaluation
-from .fitting import FOLDS, Fitter, rows_of
+from .fitting import Fitter
 from .model import Model, check_threshold
 from .reading import Batch, Data, Paths, ReadOptions, Source
 from .reading.names import match_names
+from .sampling import FOLDS
 from .search import Tuning
 from .summary import SummaryOptions, check_summary, complete_rows, summarise, unpenalised
 

@@ -13,8 +13,9 @@ from ..spool import ArraySpool
 from ..values import Column, canonical
 from ..values.spellings import code, merge_spellings
 from ..values.words import read_words
+from .choices import Choices
 from .profile import Profile
-from .roles import Choices, guess_column
+from .roles import guess_column
 
 _TIME_NAME = re.compile(
     r"(?i:(^|[\W_])(year|yr|quarter|month|week|day|date|time|timestamp|ts|period|season|wave)($|[\W_]))"

@@ -21,7 +21,7 @@ MAX_WEIGHTS = 1 << 25  # n-grams × outputs
 LONG_TEXT = 500  # characters, on average
 TABLE_BITS = 22  # of the table that counts one order of n-gram. A slot takes 16 bytes
 BETWEEN_COLUMNS = "\n"
-OPENS, CLOSES, PIECE = 1, 2, 4  # in an n-gram's form: it starts at a boundary, ends at one, or is made of characters
+PIECE = 4  # in an n-gram's form: it is made of characters. 1 and 2 say that it starts and ends at a boundary
 _PHRASES = ("has {}", "starts with {}", "ends with {}", "is {}", "has …{}…", "has {}…", "has …{}", "has ‹{}›")
 
 

@@ -13,10 +13,11 @@ from ..spool import ArraySpool, BatchSpool
 from ..values import Words, canonical
 from ..values.column import WORDY_ROLES
 from ..values.words import declared_order, read_words
+from .choices import Choices
 from .design import read_sampling, read_weights
 from .labels import MAX_CLASSES, Classes, find_classes, in_chosen_order, read_labels
 from .profile import Profile
-from .roles import Choices, Roles, assign_roles
+from .roles import Roles, assign_roles
 from .tally import Tally
 
 MAX_LABEL_CELLS = 1_000_000_000  # rows × labels of a multilabel target

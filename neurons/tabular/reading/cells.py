@@ -16,6 +16,7 @@ EITHER_MARK = ".,"  # as a decimal mark: the file gives cause to doubt 1.500 as 
 FEW_VALUES = 64  # up to here, Python goes through them sooner than Arrow compiles a pattern or hashes a set
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _SPACES = " \u00a0\u202f"
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 def _number_pattern(point: str, thousands: str) -> str:
@@ -66,5 +67,6 @@ def is_number(cell: str) -> bool:
 
 
 def folded(text: str) -> str:
-    """What is left of a text without the differences that typing brings: case, width, spacing, a full stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".") or text
+    """What is left of a text without the differences that typing brings: case, width, spacing, quotes, a full stop."""
+    words = unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHT_QUOTES).split()
+    return " ".join(words).removesuffix(".") or text

@@ -9,13 +9,12 @@ import pyarrow as pa
 from ..encoding import Encoding, TrainingSet
 from ..encoding.training_set import rows_of
 from ..reading import Batch
-from ..sampling import Fold
+from ..sampling import FOLDS, Fold
 from ..values import Words
 from .copies import originals
 
 LEAST_ROWS = 30  # fewer can choose nothing
 MAX_ROWS = 50_000
-FOLDS = 5
 _MOST_CELLS = 5_000_000  # rows × (columns + classes)
 _BLOCK_ROWS = 1 << 20
 
@@ -45,7 +44,7 @@ def draw_sample(data: TrainingSet, encoding: Encoding, held: np.ndarray | None, 
     size = min(MAX_ROWS, _MOST_CELLS // (len(encoding.schema) + len(data.classes.labels)))
     rates = np.ones(len(data.classes.labels))
     if np.count_nonzero(usable) > size:
-        found = thin(usable, data.y if data.y.ndim == 1 else np.broadcast_to(0, len(usable)), size, seed)
+        found = thin(usable, data.y, size, seed)
         rates = found if data.y.ndim == 1 else rates
     if np.count_nonzero(usable) < LEAST_ROWS:
         return None
@@ -67,7 +66,8 @@ def draw_sample(data: TrainingSet, encoding: Encoding, held: np.ndarray | None, 
 
 
 def thin(usable: np.ndarray, y: np.ndarray, size: int, seed: int) -> np.ndarray:
-    """Leaves about `size` rows usable, and returns the share of each class that stays."""
+    """Leaves about `size` rows usable, and returns the share of each class that stays. Label sets are one class."""
+    y = y if y.ndim == 1 else np.broadcast_to(0, len(y))
     blocks = [slice(start, start + _BLOCK_ROWS) for start in range(0, len(y), _BLOCK_ROWS)]
     counts = sum(np.bincount(y[block][usable[block]], minlength=y.max() + 1) for block in blocks)
     rising = np.sort(counts)

@@ -76,7 +76,8 @@ def look_alikes(values: pa.Array) -> tuple[str, str] | None:
 
 def _with_look_alikes(values: pa.Array, counts: np.ndarray) -> tuple[pa.Array, np.ndarray]:
     """A quick sieve, so that Python looks at few of a column's many values."""
-    rough = pc.replace_substring_regex(pc.utf8_lower(normalized(values, "NFKC")), r"^[+0]+|[.,]0*$|\s", "")
+    rough = pc.utf8_lower(normalized(values, "NFKC"))
+    rough = pc.replace_substring_regex(rough, r"""^[+0]+|[.,]0*$|[\s'"‘’“”]""", "")
     groups = rough.dictionary_encode().indices.to_numpy()
     is_shared = np.bincount(groups)[groups] > 1
     return values.filter(is_shared), counts[is_shared]

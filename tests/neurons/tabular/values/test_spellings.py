@@ -139,3 +139,9 @@ def test_new_values_are_expected_where_training_saw_most_once():
 )
 def test_free_text_is_known_by_its_look(cells, role):
     assert {column.name: column.role for column in train(cells).model.encoding.schema}.get("x") == role
+
+
+def test_a_curly_apostrophe_is_a_straight_one():
+    rows = [{"shop": "Macy's", "y": "a"}, {"shop": "Aldi", "y": "b"}] * 5
+    model = neurons.train(rows, test_size=0).model
+    assert (model.predict_proba({"shop": "Macy’s"}) == model.predict_proba({"shop": "Macy's"})).all()

@@ -8,7 +8,7 @@ from sklearn.datasets import dump_svmlight_file
 
 import neurons
 from neurons.tabular import evaluation, spool
-from neurons.tabular.encoding import parts, read_training_set
+from neurons.tabular.encoding import indexed, read_training_set
 from neurons.tabular.reading import svmlight
 
 
@@ -17,7 +17,7 @@ def small_thresholds(monkeypatch):
     monkeypatch.setattr(svmlight, "BATCH_BYTES", 2000)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
     monkeypatch.setattr(spool, "LARGE_ENTRIES", 500)
-    monkeypatch.setattr(parts, "_RUN_ENTRIES", 300)
+    monkeypatch.setattr(indexed, "_RUN_ENTRIES", 300)
     monkeypatch.setattr(evaluation, "_RUN_ROWS", 70)
 
 
@@ -64,7 +64,7 @@ def test_figures_add_up_over_runs_of_rows(tmp_path):
 def test_a_few_unused_indices_of_a_huge_file_get_zero_weights(tmp_path, monkeypatch):
     X, y = write(tmp_path / "data")
     dump_svmlight_file(X, y, str(tmp_path / "data"), zero_based=False)
-    monkeypatch.setattr(parts, "_HUGE_ENTRIES", 0)
+    monkeypatch.setattr(indexed, "_HUGE_ENTRIES", 0)
     model = neurons.train(tmp_path / "data", neurons.LogisticRegression(tol=1e-12)).model
     assert model.columns == list(map(str, range(61)))
     expected = np.append(0, neurons.LogisticRegression().fit(X, y).coef_)
