@@ -217,3 +217,12 @@ def test_interpolated_values_of_a_path_are_proved_and_have_the_right_zeros(layou
         best = optimum(loss.name, X, Y, np.ones(300), penalty.l2 / 300, penalty.l1 / 300, True)[0]
         wrong_zeros.append(np.count_nonzero((np.abs(best) > 1e-6) != (coef != 0)))
     assert np.mean(wrong_zeros) < 0.3
+
+
+def test_too_many_unpenalised_weights_stop_on_an_estimate_and_claim_no_gap(monkeypatch):
+    monkeypatch.setattr("neurons.fastcore.exact.policy.LARGEST_SIDE", 8)
+    X = gaussian(3000, 20) @ gaussian(20, 20, 1)
+    data, problem = Dataset(X, labelled(X, 1), 1), Problem(LOGISTIC, Penalty(), True)
+    solution = solve(data, problem, 2)
+    assert solution.stop is Stop.ESTIMATED and np.isnan(solution.gap)
+    assert true_excess(data, problem, solution)[0] < 1e-4
