@@ -5,11 +5,10 @@ Validation sets the strength of them all, and the balance between tokens and the
 """
 
 import math
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -102,16 +101,9 @@ def search_text(
     penalties = choice.penalties(encoding, X, y, own, others)
     trials = _TextTrials(estimator, X, y, weights, folds[0], penalties, kinds := _kinds(encoding), choice.alpha)
     alpha, losses = walk(trials, choice.alpha, _STEP, choice.alpha / _MOST_WEAKENING)
-    scores = _scores_by_kind(X[validation], kinds, trials.best_of(losses))
+    scores = _scores_by_kind(X[validation], kinds, *trials.best)
     balance = _balance(estimator, scores, y[validation], weights[validation], len(targets.classes))
     return replace(choice, alpha=alpha, balance=balance, losses=losses, rows=len(y))
-
-
-class _Trial(NamedTuple):
-    loss: float
-    coef: np.ndarray  # for columns that have these `scales`
-    intercept: np.ndarray
-    scales: np.ndarray
 
 
 class _TextTrials:
@@ -124,31 +116,25 @@ class _TextTrials:
         self._estimator = clone(estimator).set_params(class_weight=None, penalty_factor=None, alpha=None)
         self._X, self._y, self._fold, self._first = X, y, fold, first
         self._penalties, self._are_ngrams = penalties.clip(_LEAST_SHARE * first), kinds > 0
-        self.weights, self.validation_rows = weights, [fold[1]]
-        self._is_quick = type(estimator) is LogisticRegression and estimator.fit_intercept and not estimator.l1_ratio
-        self._tried: dict[float, _Trial] = {}
-        if self._is_quick and (threads := thread_count(estimator.n_jobs)) > 1:  # most walks want these three
-            alphas = [first * _STEP**steps for steps in (-1, 0, 1)]
-            with ThreadPoolExecutor(threads) as pool:
-                self._tried = dict(zip(alphas, pool.map(self._try, alphas), strict=True))
+        self.weights, self.validation_rows, self._least_loss = weights, [fold[1]], math.inf
 
     def loss(self, alpha: float) -> float:
-        if alpha not in self._tried:
-            self._tried[alpha] = self._try(alpha)
-        return self._tried[alpha].loss
-
-    def best_of(self, alphas: Iterable[float]) -> _Trial:
-        return self._tried[min(alphas, key=self.loss)]
-
-    def _try(self, alpha: float) -> _Trial:
-        given, rows = self._X, (self._y, self.weights)
+        estimator, given, threads = self._estimator, self._X, thread_count(self._estimator.n_jobs)
         scales = np.sqrt(np.where(self._are_ngrams, self._first, alpha) / self._penalties, dtype=np.float32)
-        scale_columns(X := csr_around(given.data.copy(), given.indices, given.indptr, given.shape[1]), scales, 1)
-        if self._is_quick:
-            quick = QuickTrials(X, *rows, 1, [self._fold], _TOLERANCE)
-            return _Trial(quick.loss(alpha), quick.fits[0].last.coef, quick.fits[0].last.intercept, scales)
-        trials = Trials(self._estimator, X, *rows, [self._fold])
-        return _Trial(trials.loss(alpha=alpha), trials.estimators[0].coef_, trials.estimators[0].intercept_, scales)
+        scale_columns(X := csr_around(given.data.copy(), given.indices, given.indptr, given.shape[1]), scales, threads)
+        if type(estimator) is LogisticRegression and estimator.fit_intercept and not estimator.l1_ratio:
+            quick = QuickTrials(X, self._y, self.weights, threads, [self._fold], _TOLERANCE)
+            loss, coef, intercept = quick.loss(alpha), quick.fits[0].last.coef, quick.fits[0].last.intercept
+        else:
+            trials = Trials(estimator, X, self._y, self.weights, [self._fold])
+            loss, coef, intercept = (
+                trials.loss(alpha=alpha),
+                trials.estimators[0].coef_,
+                trials.estimators[0].intercept_,
+            )
+        if not loss >= self._least_loss:
+            self._least_loss, self.best = loss, (coef, intercept, scales)
+        return loss
 
 
 def _sample(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
@@ -157,7 +143,7 @@ def _sample(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
     size = max(_ENOUGH_ROWS, _ROWS_PER_CLASS * classes, min(len(y) / 4, _MOST_WORK / (work + 1)))
     chosen = np.ones(len(y), bool)
     if len(y) > size:
-        thin(chosen, y, int(size), seed)
+        thin(chosen, y if y.ndim == 1 else np.broadcast_to(0, len(y)), int(size), seed)
     return np.flatnonzero(chosen)
 
 
@@ -167,12 +153,12 @@ def _kinds(encoding: Encoding) -> np.ndarray:
     return np.concatenate(runs).astype(np.int8)
 
 
-def _scores_by_kind(X: Any, kinds: np.ndarray, trial: _Trial) -> Any:
+def _scores_by_kind(X: Any, kinds: np.ndarray, coef: np.ndarray, intercept: np.ndarray, scales: np.ndarray) -> Any:
     """Kinds × rows × outputs. The intercepts go with the first kind."""
     rows = np.arange(X.shape[0]).repeat(np.diff(X.indptr)) + X.shape[0] * kinds[X.indices].astype(np.intp)
-    apart = coo_array((X.data * trial.scales[X.indices], (rows, X.indices)), (3 * X.shape[0], X.shape[1]))
-    scores = (apart @ trial.coef.T).reshape(3, X.shape[0], -1).astype(float)
-    scores[0] += trial.intercept
+    apart = coo_array((X.data * scales[X.indices], (rows, X.indices)), (3 * X.shape[0], X.shape[1]))
+    scores = (apart @ coef.T).reshape(3, X.shape[0], -1).astype(float)
+    scores[0] += intercept
     return scores
 
 
