@@ -158,10 +158,11 @@ def compress_slots(list slots, floating[::1] values, int32_t[::1] indices, int32
     starts[0] = 0
     with nogil:
         for row in range(rows):
-            for at in range(count):  # every entry is written, and then kept or overwritten
+            for at in range(count):
                 index, value = index_in(items + at, row), <floating>value_in(items + at, row)
-                indices[kept], values[kept] = items[at].start + index, value
-                kept += (index >= 0) & (value != 0)
+                if index >= 0 and value != 0:  # a branch, or each store's address would wait for the load before it
+                    indices[kept], values[kept] = items[at].start + index, value
+                    kept += 1
             starts[row + 1] = kept
 
 

@@ -143,7 +143,7 @@ def _sample(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
     size = max(_ENOUGH_ROWS, _ROWS_PER_CLASS * classes, min(len(y) / 4, _MOST_WORK / (work + 1)))
     chosen = np.ones(len(y), bool)
     if len(y) > size:
-        thin(chosen, y if y.ndim == 1 else np.broadcast_to(0, len(y)), int(size), seed)
+        thin(chosen, y, int(size), seed)
     return np.flatnonzero(chosen)
 
 
