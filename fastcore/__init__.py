@@ -7,7 +7,7 @@ from .columns import Moments
 from .dataset import Dataset, NotFiniteError, csr_around, rank_table, sum_by_class
 from .exact.path import Path, null_model
 from .exact.problem import Problem, Solution, Stop
-from .exact.solve import Solver, solve
+from .exact.solve import solve, solver_for
 from .exact.stretch import Stretch
 from .exact.sums import DualSums, Evaluation, Frame, LocalSums, Request, Sums, deviations, thinned
 from .loops.cells import compress_slots, evaluate_lines, locate, scatter_slots, sum_by_cell, sum_by_two_cells

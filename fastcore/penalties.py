@@ -1,5 +1,6 @@
 """The penalty: an elastic net or a group lasso, within bounds. Its formulas are in `loops/terms.pyx`."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +53,17 @@ class Penalty:
     def take(self, features: np.ndarray) -> Penalty:
         """For some features, and whole groups."""
         return Penalty(self.l1, self.l2, *(None if part is None else part[features] for part in self._arrays()))
+
+    def is_like(self, other: Penalty) -> bool:
+        """Whether each is a multiple of the other."""
+        ratios = (self.l1 * other.l2, self.l2 * other.l1)
+        if (self.strength > 0) != (other.strength > 0) or not math.isclose(*ratios, rel_tol=1e-14):
+            return False
+        pairs = zip(self._arrays(), other._arrays(), strict=True)
+        return all(a is b if a is None or b is None else np.array_equal(a, b) for a, b in pairs)
+
+    def copy(self) -> Penalty:
+        return Penalty(self.l1, self.l2, *(None if part is None else part.copy() for part in self._arrays()))
 
     def without_ridge(self) -> Penalty:
         return self.at(self.l1, 0.0)

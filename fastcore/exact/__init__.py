@@ -2,7 +2,7 @@
 
 problem.py      the question and the answer
 stopping.pyx    the one stopping rule
-solve.py        chooses among the methods, from the problem's shape and from how they fare
+solve.py        the way in. A `solver` or `local_solver` chooses a method, by the problem's shape and by how it fares
 prox_newton.py  every smooth loss, penalty and storage, through `sums` over rows. Its parts are `objective`, `hessian`,
                 `policy`, `lbfgs`, `proximal`, `certificate`, `separation` and `subsample`
 working_set.pyx in memory, on copies of a few columns: for L1 on wide data, for paths, and for small problems

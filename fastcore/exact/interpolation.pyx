@@ -1,4 +1,4 @@
-"""Follows a path with a working set. Some values are anchors, which it solves. Those between need no pass over all of X.
+"""Follows a path with a working set. It solves some values, the anchors. Those between need no pass over all of X.
 
 Dual feasibility is convex, so a mix of two anchors' dual points is feasible for the same mix of their penalties, and
 its products are the same mix of theirs. The same mix of their weights is nearly optimal. Each gap is still measured.
@@ -74,7 +74,8 @@ cdef int64_t reach(Anchor last, list multiples) except -1:
 
 cdef Fit solved(WorkingSet solver, double multiple, StoppingCriterion criterion, problem):
     solution = Solution(NO_WEIGHTS, NO_WEIGHTS, solver.total_weight)
-    return new_fit(solution, solver.weights, solver.x) if solver.descend(multiple, criterion, problem, solution) else None
+    converged = solver.descend(multiple, criterion, problem, solution)
+    return new_fit(solution, solver.weights, solver.x) if converged else None
 
 
 cdef list interpolated(WorkingSet solver, list multiples, StoppingCriterion criterion):
@@ -126,7 +127,7 @@ cdef list interpolated(WorkingSet solver, list multiples, StoppingCriterion crit
 
 
 cdef int settle(WorkingSet solver, double* x, const double* gradient, const double* earlier) except -1:
-    """A weight joins or leaves somewhere between the anchors. A step on the quadratic model finds whether it has yet."""
+    """A weight joins or leaves somewhere between the anchors. A step on the quadratic model tells if it has yet."""
     cdef SelectedHessian hessian = solver.hessian
     cdef Quadratic model
     cdef int64_t a

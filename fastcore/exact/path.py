@@ -12,7 +12,7 @@ from ..loops.curvature import Form
 from ..penalties import Penalty
 from .interpolation import follow
 from .problem import Problem, Solution
-from .solve import Solver, tightened
+from .solve import solver_for, tightened
 from .stretch import Stretch
 from .sums import Frame, Request, Sums
 
@@ -28,7 +28,7 @@ class Path:
         self, rows: Dataset | Sums, threads: int, start: Solution | None = None, *, tighten: bool = True
     ) -> None:
         """With `tighten`, each solution is as fine as a single fit's would be. Without, it is within the tolerance."""
-        self._solver, self._tighten = Solver.of(rows, threads), tighten
+        self._solver, self._tighten = solver_for(rows, threads), tighten
         self._start, self._solver.is_serial = start or self._solver.blank(), True
         self._trail: list[tuple[Penalty, Solution]] = []
 
@@ -107,7 +107,7 @@ class Path:
 
 def null_model(rows: Dataset | Sums, problem: Problem, threads: int) -> tuple[float, Solution]:
     """The least l1 at which every penalised weight is 0, and the fit there. The penalty's own l1 and l2 are ignored."""
-    solver, penalty = Solver.of(rows, threads), problem.penalty.at(1.0, 0.0)
+    solver, penalty = solver_for(rows, threads), problem.penalty.at(1.0, 0.0)
     sums = solver.sums
     solution = solver.blank()
     free = penalty.unpenalised(sums.features)

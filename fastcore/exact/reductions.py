@@ -120,6 +120,7 @@ class ScaledColumns:
     name, features = "scaled_columns", None
 
     def __init__(self, sums: LocalSums, penalty: Penalty) -> None:
+        self.penalty = penalty.copy()
         X, self._roots = copy.copy(sums.data.X) if sums.sparse else sums.data.X, np.sqrt(penalty.at(0.0, 1.0).ridges())
         if sums.sparse:
             X.data = X.data[: X.nnz] / self._roots[X.indices[: X.nnz]]

@@ -26,7 +26,8 @@ cdef class StoppingCriterion:
         self.totals = <double*>readable(class_totals, FLOAT64, self.outputs)
 
     cpdef double allowed_gap(self, double lower_bound) noexcept:
-        cdef double relative = max(self.tolerance, FINEST_TOLERANCE) * max(lower_bound, AS_GOOD_AS_ZERO * self.total_weight)
+        cdef double optimum = max(lower_bound, AS_GOOD_AS_ZERO * self.total_weight)
+        cdef double relative = max(self.tolerance, FINEST_TOLERANCE) * optimum
         return max(min(relative, max(self.largest_gap, FINEST_TOLERANCE * lower_bound)), FINEST_GAP * self.total_weight)
 
     cdef bint holds(self, double objective, double lower_bound, const double* errors) noexcept:

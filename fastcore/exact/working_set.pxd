@@ -22,7 +22,8 @@ cdef class Anchor:
 
 cdef class WorkingSet:
     cdef Arena arena
-    cdef object data, loss_kind, penalty, class_totals
+    cdef object data, loss_kind, class_totals
+    cdef readonly object penalty
     cdef PenaltyTable table
     cdef ColumnStore store
     cdef Scores scores

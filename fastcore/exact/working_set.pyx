@@ -58,7 +58,7 @@ cdef class WorkingSet:
     """It solves for any multiple of the problem's penalty, each time from the last solution."""
 
     def __init__(self, data, problem, int threads, start):
-        penalty, loss = problem.penalty, problem.loss
+        penalty, loss = problem.penalty.copy(), problem.loss
         self.arena, self.data, self.loss_kind, self.penalty, self.threads = Arena(), data, loss, penalty, threads
         self.outputs, self.features, self.fit_intercept = data.outputs, data.X.shape[1], problem.fit_intercept
         self.total_weight, self.class_totals = data.total_weight, data.class_totals()
@@ -74,10 +74,6 @@ cdef class WorkingSet:
             start_at(self, start.coef, start.intercept)
         if not (is_warm and self.objective <= self.total_weight * self.outputs):
             start_at(self, np.zeros(start.coef.shape), loss.link(self.class_totals / self.total_weight))
-
-    def serves(self, penalty):
-        """Whether it can solve for another strength of its penalty."""
-        return (penalty.strength > 0) == (self.penalty.strength > 0)
 
     def minimise(self, problem, solution):
         """Stops with `Stop.STALLED` where it can get no further."""
@@ -296,7 +292,8 @@ cdef int drop_anchor(WorkingSet self) except -1:
         return 0
     cdef Anchor anchor = Anchor.__new__(Anchor)
     anchor.arena, anchor.multiple, anchor.weights = Arena(), self.multiple, self.weights
-    anchor.x, anchor.duals = copied(anchor.arena, self.x, self.weights.count), copied(anchor.arena, self.scores.duals, self.scores.size)
+    anchor.x = copied(anchor.arena, self.x, self.weights.count)
+    anchor.duals = copied(anchor.arena, self.scores.duals, self.scores.size)
     if self.slopes != NULL:
         anchor.slopes = copied(anchor.arena, self.slopes, self.scores.layout.W.size)
     self.earlier, self.last = self.last, anchor
@@ -311,7 +308,8 @@ cdef int forecast(WorkingSet self) except -1:
     """Goes on along the last step between anchors."""
     if self.earlier is None or self.multiple >= self.last.multiple:
         return 0
-    cdef double length = min(log(self.last.multiple / self.multiple) / log(self.earlier.multiple / self.last.multiple), 1.5)
+    cdef double last = self.last.multiple
+    cdef double length = min(log(last / self.multiple) / log(self.earlier.multiple / last), 1.5)
     cdef double* now = self.target
     cdef int64_t a
     self.weights.align(self.earlier.weights, self.earlier.x, self.spare)
@@ -376,7 +374,7 @@ cdef double aim(WorkingSet self, const double* gradient, double accuracy, bint f
         model = block_quadratic(self.terms, self.target, gradient, hessian.blocks, hessian.bounds, hessian.block_count)
         most = 1000 if self.hessian_cost <= CHEAP else MOST_JUMPS * model.sweeps_per_jump + 2
         decrease = model.solve(min(accuracy, 1e-3), most)
-        if model.sweeps == most and self.hessian_cost > CHEAP:  # its face keeps changing, and each costs a factorisation
+        if model.sweeps == most and self.hessian_cost > CHEAP:  # its face keeps changing, at a factorisation each
             self.hessian, self.hessian_cost = None, MOST_JUMPS * self.hessian_cost
     else:
         model = column_quadratic(self.terms, self.target, gradient, self.scores)

@@ -1,6 +1,6 @@
 """Passes in the exact solver's coordinates, and the pass of its certificate.
 
-Parameters are outputs × columns. The columns are X's, less `centre`, and then a column of ones if there is an intercept.
+Parameters are outputs × columns. The columns are X's, less `centre`, and then one of ones if there is an intercept.
 """
 
 from libc.stdint cimport uintptr_t
@@ -161,7 +161,8 @@ def make_feasible(data, plan, loss, duals):
             gather(&block, &examples, &layout.W, NULL, start, min(WINDOW, examples.count - start))
             for k in range(outputs):
                 for i in range(block.count):
-                    scores[k * block.stride + i], (<double*>block.curvature)[k * block.stride + i] = 0, own[i * outputs + k]
+                    scores[k * block.stride + i] = 0
+                    (<double*>block.curvature)[k * block.stride + i] = own[i * outputs + k]
             apply_loss(kernel, &block, outputs, block.scores, 0, block.count, sizeof(double), sums)
             for i in range(block.count):
                 for k in range(outputs):

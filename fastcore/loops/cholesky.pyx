@@ -94,7 +94,9 @@ cdef class Cholesky:
         self.sides = vectors.size // (self.count * self.size)
         self.strip = self.sides if self.count > 1 or self.sides < 8 else (self.sides + 1) // 2
         with nogil:
-            parallel_for(&self.pool, substitute, <void*>self, self.count * ((self.sides + self.strip - 1) // self.strip))
+            parallel_for(
+                &self.pool, substitute, <void*>self, self.count * ((self.sides + self.strip - 1) // self.strip)
+            )
 
     cdef inline double diagonal(self, int64_t matrix, int64_t i) noexcept nogil:
         cdef double bare = get(self.matrices, matrix * self.size * self.size + i * (self.size + 1), self.width)

@@ -22,7 +22,7 @@ cdef class ColumnQuadratic(Quadratic):
     Its state holds the move U of the scores and, for softmax, each row's mean move under its probabilities.
 
     Otherwise each intercept is kept at its best for the other weights, as in glmnet. That centres the columns under
-    the rows' curvature, and leaves them sparse: the state holds each output's mean move, which the intercept takes back.
+    the rows' curvature, and leaves them sparse: the state holds each output's mean move, for the intercept to undo.
     """
 
     cdef int lay_out(self, Terms terms, const double* start, const double* gradient, Scores scores) except -1:
@@ -75,7 +75,7 @@ cdef class ColumnQuadratic(Quadratic):
     cdef double precondition(self, const double* inverse, const double* residual, double* out) noexcept nogil:
         """Solves with the centred diagonal plus, for each output, mass · centres centresᵀ (Sherman and Morrison).
 
-        Columns of one sign, such as common words, share a direction that would dwarf all others. Returns out · residual.
+        Columns of one sign, such as common words, share a direction that dwarfs all others. Returns out · residual.
         """
         cdef int64_t a, k, outputs = self.scores.layout.W.outputs
         cdef const int64_t* output_of = self.scores.weights.output_of
@@ -192,7 +192,8 @@ cdef class ColumnQuadratic(Quadratic):
             return self.gradient[a] + weighted_dot(column, weighted, U, self.mean)
         if self.follows(a):
             return 0
-        return self.gradient[a] + weighted_dot(column, weighted, U, NULL) - self.centres[a] * self.masses[k] * self.mean[k]
+        cdef double centring = self.centres[a] * self.masses[k] * self.mean[k]
+        return self.gradient[a] + weighted_dot(column, weighted, U, NULL) - centring
 
     cdef void note_move(self, int64_t a, double move) noexcept nogil:
         cdef Column column = self.scores.store.columns[self.scores.weights.column_of[a]]
@@ -216,7 +217,9 @@ cdef class ColumnQuadratic(Quadratic):
         return total
 
 
-cdef inline double weighted_dot(Column column, const double* weights, const double* U, const double* mean) noexcept nogil:
+cdef inline double weighted_dot(
+    Column column, const double* weights, const double* U, const double* mean
+) noexcept nogil:
     """Σ x · weight · (U − mean), where NULL is a mean of 0."""
     cdef double first = 0, second = 0
     cdef int64_t at, i, j

@@ -170,13 +170,17 @@ cdef class LossCurvature(CentredPass):
     cdef int after_round(self) except -1 nogil:
         cdef ThreadPool alone = self.pool
         cdef double work = <double>(self.stop - self.start) * self.gram_count * self.columns * (self.columns + 30)
+        cdef bint shared
         alone.threads = 1
         if self.selected is not None:
-            self.selected.add(self.start, self.stop, self.kept, self.short_round_size, self.factors if self.reach else NULL)
+            self.selected.add(
+                self.start, self.stop, self.kept, self.short_round_size, self.factors if self.reach else NULL
+            )
         if self.form == DIAGONAL:
             self.collect_squares()
         elif SHARED <= self.form <= PAIRS:
-            parallel_for(&self.pool if tasks_worth(work, 4 * CHUNK_WORK) > 1 else &alone, add_gram, <void*>self, self.parts * self.gram_count)
+            shared = tasks_worth(work, 4 * CHUNK_WORK) > 1
+            parallel_for(&self.pool if shared else &alone, add_gram, <void*>self, self.parts * self.gram_count)
         return 0
 
     cdef void add_gram(self, int64_t task, Batch* batch) noexcept nogil:

@@ -18,7 +18,7 @@ cdef enum:
 
 
 cdef class SelectedHessian:
-    """The weights are listed by output. Each one's column has its centre subtracted; the intercept's column is 0, with a
+    """The weights are listed by output. Each one's column has its centre subtracted; the intercept's is 0, with a
     centre of −1. For softmax the result is one block, and else a block for each output.
 
     Call `begin`, add the rows, and call `finish`.
@@ -39,8 +39,10 @@ cdef class SelectedHessian:
         cdef int64_t a, k
         self.arena, self.count, self.outputs, self.coupled = Arena(), count, outputs, coupled
         cdef char* lists = self.arena.take(8 * (3 * count + outputs + 3))
-        self.output_of, self.column_of = <int64_t*>memcpy(lists, output_of, 8 * count), <int64_t*>memcpy(lists + 8 * count, column_of, 8 * count)
-        self.centres, self.firsts = <double*>memcpy(lists + 16 * count, centres, 8 * count), <int64_t*>(lists + 24 * count)
+        self.output_of = <int64_t*>memcpy(lists, output_of, 8 * count)
+        self.column_of = <int64_t*>memcpy(lists + 8 * count, column_of, 8 * count)
+        self.centres = <double*>memcpy(lists + 16 * count, centres, 8 * count)
+        self.firsts = <int64_t*>(lists + 24 * count)  # and after them, the bounds of a single block
         for a in range(count):
             self.firsts[output_of[a] + 1] += 1
             if self.stored != NULL and self.stored[column_of[a]].rows != NULL:
@@ -58,7 +60,8 @@ cdef class SelectedHessian:
         if self.stored == NULL and self.X.indices != NULL:
             link_columns(self)
             row_work, self.strip = 20 * self.X.row_entries, 1
-        self.part_count = task_count(self.examples.count * row_work, 2 * CHUNK_WORK + 30 * entries, 2 if entries < SHARED_ENTRIES else 1)
+        cdef int64_t most = 2 if entries < SHARED_ENTRIES else 1
+        self.part_count = task_count(self.examples.count * row_work, 2 * CHUNK_WORK + 30 * entries, most)
         self.parts = <Part*>self.arena.take(self.part_count * sizeof(Part))
         cdef Part* part
         for part in self.parts[: self.part_count]:
@@ -252,7 +255,8 @@ cdef void add_sparse(SelectedHessian self, Part* part, int64_t row) noexcept nog
         for i in range(first, part.ends[k]):
             a, x = present[i], values[i]
             part.places[a] = -1
-            line, factor = part.own + self.corners[k] + (a - first) * size - first, x * part.factors[k] * part.factors[k]
+            line = part.own + self.corners[k] + (a - first) * size - first
+            factor = x * part.factors[k] * part.factors[k]
             for j in range(i, part.ends[k]):
                 line[present[j]] += factor * values[j]
             line, x = part.cross + a * self.count, x * part.factors[self.outputs + k]

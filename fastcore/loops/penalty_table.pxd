@@ -18,9 +18,10 @@ cdef class PenaltyTable:
 
     # For a weight on this column, alone. Column `features` is the intercept's.
     cdef Term term(self, int64_t column) noexcept nogil
-    # `Penalty.kkt_violation`, under this multiple of the penalty. Slope (k, j) lies at k * output_step + j * feature_step.
+    # `Penalty.kkt_violation`, under this multiple. Slope (k, j) lies at k * output_step + j * feature_step.
     cdef int find_violations(
-        self, const double* slopes, int64_t outputs, int64_t output_step, int64_t feature_step, double multiple, double* out
+        self, const double* slopes, int64_t outputs, int64_t output_step, int64_t feature_step, double multiple,
+        double* out,
     ) except -1
     # `Penalty.complete_groups`, for marks whose rows are `stride` apart.
     cdef int mark_groups(self, uint8_t* marks, int64_t outputs, int64_t stride) except -1

@@ -12,7 +12,8 @@ cdef class PenaltyTable:
         """`l1` and `l2` are numbers, or arrays as the rest are."""
         self.features, self.held = features, (l1, l2, lower, upper, groups)
         self.l1s, self.l2s = each_feature(l1, features, &self.l1), each_feature(l2, features, &self.l2)
-        self.lowers, self.uppers = <double*>readable(lower, FLOAT64, features), <double*>readable(upper, FLOAT64, features)
+        self.lowers = <double*>readable(lower, FLOAT64, features)
+        self.uppers = <double*>readable(upper, FLOAT64, features)
         self.groups = <int64_t*>readable(groups, INT64, features)
         if groups is not None:
             if groups.min() < 0:
@@ -28,7 +29,8 @@ cdef class PenaltyTable:
         )
 
     cdef int find_violations(
-        self, const double* slopes, int64_t outputs, int64_t output_step, int64_t feature_step, double multiple, double* out
+        self, const double* slopes, int64_t outputs, int64_t output_step, int64_t feature_step, double multiple,
+        double* out,
     ) except -1:
         cdef int64_t j, k, features = self.features
         cdef const double* given

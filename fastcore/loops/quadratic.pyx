@@ -170,7 +170,8 @@ cdef class BlockQuadratic(Quadratic):
             if bounds[b + 1] < bounds[b] or bounds[0] or bounds[block_count] != count:
                 raise ValueError(f"The blocks must cover {count} weights.")
         self.held, self.rank = (start, gradient, blocks, bounds, U, V), 0 if U is None else U.shape[1]
-        self.U, self.V = <double*>readable(U, FLOAT64, count * self.rank), <double*>readable(V, FLOAT64, count * self.rank)
+        self.U = <double*>readable(U, FLOAT64, count * self.rank)
+        self.V = <double*>readable(V, FLOAT64, count * self.rank)
         self.lay_out(
             terms, <double*>readable(start, FLOAT64, count), <double*>readable(gradient, FLOAT64, count),
             <double*>readable(blocks, FLOAT64, entries), &bounds[0], block_count,
@@ -193,7 +194,8 @@ cdef class BlockQuadratic(Quadratic):
         for b in range(self.block_count):
             for a in range(self.bounds[b], self.bounds[b + 1]):
                 self.lines[a], self.block_of[a] = line, b
-                self.diagonal[a] = line[a - self.bounds[b]] + dot(self.U + a * self.rank, self.V + a * self.rank, self.rank)
+                self.diagonal[a] = line[a - self.bounds[b]]
+                self.diagonal[a] += dot(self.U + a * self.rank, self.V + a * self.rank, self.rank)
                 line += self.bounds[b + 1] - self.bounds[b]
                 if not self.diagonal[a] > 0:
                     raise np.linalg.LinAlgError("The Hessian is not positive.")
@@ -227,7 +229,7 @@ cdef class BlockQuadratic(Quadratic):
         return 0
 
     def remainder(self):
-        """After `minimise`: Newton's step on the free weights, which is too small for them to hold, and its decrease."""
+        """After `minimise`: Newton's step on the free weights, too small for them to hold, and its decrease."""
         cdef int64_t b
         cdef int i, count
         cdef double decrease = 0

@@ -34,8 +34,10 @@ cdef class Scores:
         self.block = new_block(self.arena, W, self.examples.count, data.soft, True)
         gather(&self.block, &self.examples, W, NULL, 0, self.examples.count)
         cdef int64_t size = W.padded_outputs * self.block.stride
-        self.size, self.gradient, self.Z = size, <double*>self.block.scores, <double*>self.arena.take(5 * size * sizeof(double))
-        self.U, self.duals, self.weighted, self.spare = self.Z + size, self.Z + 2 * size, self.Z + 3 * size, self.Z + 4 * size
+        self.size, self.gradient = size, <double*>self.block.scores
+        self.Z = <double*>self.arena.take(5 * size * sizeof(double))
+        self.U, self.duals = self.Z + size, self.Z + 2 * size
+        self.weighted, self.spare = self.Z + 3 * size, self.Z + 4 * size
         self.masses = <double*>self.arena.take(W.outputs * sizeof(double))
         self.loss_parts = task_count(10 * W.outputs * self.examples.count, TASK_ENTRIES, MOST_PARTS)
         self.sums_stride = round_up(TOTALS + W.outputs + 1, 16)
@@ -84,7 +86,9 @@ cdef class Scores:
     cdef double gap_of_duals(self) except? -1 nogil:
         if self.given_point == NULL:
             with gil:
-                self.given_point = <LossKernel><uintptr_t>self.plan.dual_point(self.loss.name, soft=self.data.soft, given=True)
+                self.given_point = <LossKernel><uintptr_t>self.plan.dual_point(
+                    self.loss.name, soft=self.data.soft, given=True
+                )
         return apply_kernel(self, self.given_point, 1, self.duals)[MAGNITUDE]
 
     cdef int combine(self, const double* x, double* target) except -1 nogil:
@@ -136,7 +140,8 @@ cdef class Scores:
                 self.weighted[at] = (<double*>self.block.weights)[i] * curvature[at]
                 self.spare[at] = self.weighted[at] * (1 - self.coupled * curvature[at])
             self.masses[k] = 1e-290 + column_dot(ones, self.spare + k * self.block.stride)
-        self.vector, self.target, self.parts, self.knows_diagonal = self.diagonal, self.overlaps, column_parts(self), True
+        self.vector, self.target, self.parts = self.diagonal, self.overlaps, column_parts(self)
+        self.knows_diagonal = True
         return parallel_for(&self.pool, square_part, <void*>self, self.parts)
 
     cdef int sum_hessian(self, SelectedHessian selected) except -1:

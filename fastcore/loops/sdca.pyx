@@ -59,7 +59,8 @@ cdef class DualEpochs:
         self.block = new_block(self.arena, W, WINDOW, data.soft, False)
         self.order = <int64_t*>self.arena.take((3 * self.examples.count + 2) * sizeof(int64_t))
         cdef int64_t room = (W.padded_outputs + PADDING) * W.width
-        self.intercepts, self.targets, self.scores = self.arena.take(room), self.arena.take(room), self.arena.take(2 * room)
+        self.intercepts, self.targets = self.arena.take(room), self.arena.take(room)
+        self.scores = self.arena.take(2 * room)
 
     def adopt(self, model):
         """Sets the duals, which must be zero, to the gradients at a model that is laid out as the weights are."""
@@ -133,12 +134,13 @@ cdef class DualEpochs:
         cdef int64_t k, outputs = layout.W.outputs
         cdef int width = layout.W.width
         cdef double* duals = self.duals + example * outputs
-        cdef double weight = get(block.weights, i, width), unit = weight * self.share, move
+        cdef double weight = get(block.weights, i, width), unit = weight * self.share, intercept, move
         cdef double effect = unit * note.norm if self.source == NULL else 0
         cdef double[3] found  # the loss, its gap and its curvature
         cdef Outcome unused
         for k in range(outputs):
-            put(self.intercepts, k, self.anchor[k] + self.totals[k] * (self.stiffness - note.overlap) - self.leans[k], width)
+            intercept = self.anchor[k] + self.totals[k] * (self.stiffness - note.overlap) - self.leans[k]
+            put(self.intercepts, k, intercept, width)
             put(self.targets, k, target_of(&self.examples, block.rows[i], k, outputs), width)
         multiply(
             self.forward, layout, 0, layout.X.features, block.rows + i, 1, block.known - i,
@@ -157,4 +159,7 @@ cdef class DualEpochs:
             duals[k] += move
             self.totals[k] -= unit * move
             self.leans[k] -= unit * move * note.overlap
-        multiply(self.backward, layout, 0, layout.X.features, block.rows + i, 1, 1, self.weights, self.scores, 1, -unit, NULL, 1)
+        multiply(
+            self.backward, layout, 0, layout.X.features, block.rows + i, 1, 1, self.weights, self.scores, 1, -unit,
+            NULL, 1,
+        )

@@ -20,7 +20,8 @@ cdef class Terms:
     cdef double total(self, const double* x) noexcept nogil
     # `duality_gap`, for so many lists of weights.
     cdef double gap(
-        self, const double* x, const double* products, const double* rounding, int64_t lists, double loss, double loss_gap
+        self, const double* x, const double* products, const double* rounding, int64_t lists, double loss,
+        double loss_gap,
     ) except? -1
     cdef void measure(self, const double* x) noexcept nogil
     # The derivative in weight a, where there is one. A group's must have been measured.

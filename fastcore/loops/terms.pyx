@@ -113,11 +113,13 @@ cdef class Terms:
             r += step
 
     cdef double gap(
-        self, const double* x, const double* products, const double* rounding, int64_t lists, double loss, double loss_gap
+        self, const double* x, const double* products, const double* rounding, int64_t lists, double loss,
+        double loss_gap,
     ) except? -1:
         cdef int64_t a, at, count = self.count
         cdef Arena arena = Arena()
-        cdef double* v = <double*>memcpy(arena.take(lists * count * sizeof(double)), products, lists * count * sizeof(double))
+        cdef double* v = <double*>arena.take(lists * count * sizeof(double))
+        memcpy(v, products, lists * count * sizeof(double))
         cdef double share = 1, total = 0
         for at in range(lists):
             at *= count

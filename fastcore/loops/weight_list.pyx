@@ -1,4 +1,4 @@
-"""Some of the weights, listed by output. A vector x has an entry for each, on columns as a `ColumnStore` centres them."""
+"""Some of the weights, by output. A vector x has an entry for each, on columns as a `ColumnStore` centres them."""
 
 from libc.string cimport memchr, memset
 

@@ -23,6 +23,7 @@ from neurons.fastcore import (
     Solution,
     Stop,
     solve,
+    solver_for,
 )
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -226,3 +227,15 @@ def test_too_many_unpenalised_weights_stop_on_an_estimate_and_claim_no_gap(monke
     solution = solve(data, problem, 2)
     assert solution.stop is Stop.ESTIMATED and np.isnan(solution.gap)
     assert true_excess(data, problem, solution)[0] < 1e-4
+
+
+@pytest.mark.parametrize("shape", [(200, 10), (40, 100)], ids=["working set", "scaled columns"])
+def test_a_solver_keeps_nothing_that_a_penalty_of_another_shape_outdates(shape):
+    X, factor = gaussian(*shape), np.ones(shape[1])
+    data, solution = Dataset(X, labelled(X, 1), 1), None
+    solver = solver_for(data, 2)
+    for l1 in (0.0, 0.0, 0.5):
+        factor[::2] *= 30
+        problem = Problem(LOGISTIC, Penalty(l1, 1.0, factor), True)
+        solution = solver.solve(problem, solution)
+        assert fault(Case(data, problem, False, {}), solution) is None

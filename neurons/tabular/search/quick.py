@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...fastcore import LOGISTIC, SOFTMAX, Answer, Dataset, Penalty, Problem, Solution, Solver, mean_loss, predict
+from ...fastcore import LOGISTIC, SOFTMAX, Answer, Dataset, Penalty, Problem, Solution, mean_loss, predict, solver_for
 from ..sampling import Fold
 from .path import enough_folds
 
@@ -30,7 +30,7 @@ class QuickFits:
         self._all = Dataset(X, targets, outputs, None if (weights == 1).all() else weights)
         self._loss, self._threads = LOGISTIC if classes == 2 else SOFTMAX, threads
         self._tolerance = tolerance
-        self._solver = Solver.of(self._all if rows is None else self._all.subset(rows), threads)
+        self._solver = solver_for(self._all if rows is None else self._all.subset(rows), threads)
         self.last = Solution(np.zeros((outputs, X.shape[1])), np.zeros(outputs))
 
     def fit(self, alpha: float, penalty_factor: np.ndarray | None = None) -> None:
