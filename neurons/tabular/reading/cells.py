@@ -52,9 +52,13 @@ def matches(values: pa.Array, pattern: str) -> np.ndarray:
 
 
 def normalized(values: pa.Array, form: str) -> pa.Array:
-    if not pc.string_is_ascii(values).false_count:
+    """Python sees only the texts that are not ASCII, and most of those need no change."""
+    is_ascii = pc.string_is_ascii(values)
+    if not is_ascii.false_count:
         return values
-    return strings(text and unicodedata.normalize(form, text) for text in values.to_pylist())  # type: ignore[arg-type]
+    texts = values.filter(others := pc.invert(is_ascii).fill_null(False)).to_pylist()
+    changed = list(map(partial(unicodedata.normalize, form), texts))  # type: ignore[arg-type]
+    return values if changed == texts else pc.replace_with_mask(values, others, pa.array(changed, values.type))
 
 
 def tidy(text: str) -> str:

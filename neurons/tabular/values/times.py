@@ -66,9 +66,10 @@ def typed_values(cells: pa.Array) -> np.ndarray:
 
 def may_be_times(values: pa.Array) -> np.ndarray:
     """A quick sieve: each form of date, time and duration passes it."""
+    starts = pc.utf8_slice_codeunits(values, 0, 40)
     return (
-        flags(pc.match_substring_regex(_tidy(values), _TELLTALES))
-        if has_digits(values)
+        flags(pc.match_substring_regex(_tidy(starts), _TELLTALES))
+        if has_digits(starts)
         else np.zeros(len(values), bool)
     )
 
