@@ -67,7 +67,7 @@ def _splines(task: Task, threads: int) -> Callable[[], Any]:
             (OneHotEncoder(handle_unknown="ignore"), categories),
             sparse_threshold=0,
         )
-        grid = {"C": np.logspace(-2, 2, 5)}
+        grid = {"alpha": np.logspace(-2, 2, 5)}
         search = GridSearchCV(LogisticRegression(solver="newton-cholesky"), grid, scoring="neg_log_loss")
         return make_pipeline(columns, search).fit(X, y), task
 

@@ -69,7 +69,8 @@ class Pilot:
         heights = {curve.column: curve.heights(self._coefs[curve.column]) for curve, _ in curves}
         least = _LEAST_CURVE_SHARE * loss
         smoothed = (each.smooth(residuals, least, heights.get(each.column)) for each in smoothers)
-        return [term for term in smoothed if term], residuals, loss
+        # For the same reason, the less loss is left, the more the marginal likelihood overstates their penalties.
+        return [(curve, of * (loss / linear_loss)) for curve, of in filter(None, smoothed)], residuals, loss
 
     def features(self, terms: Sequence[Term]) -> Any:
         blocks = [part.transform(self.sample.batch) for part, _ in terms]
