@@ -51,7 +51,7 @@ def test_curves_that_separate_the_classes_are_kept():
     def band(t):
         return np.where((t.u > -0.3) & (t.u < 0.8), 40, -40)
 
-    assert excess_loss(neurons.train(table(band, 1500)[0], test_size=0).model, band) < 0.017
+    assert excess_loss(neurons.train(table(band, 1500)[0], test_size=0).model, band) < 0.012
 
 
 def test_a_number_keeps_its_bin_in_single_precision():
