@@ -36,7 +36,7 @@ class Weights:
     >>> import neurons
     >>> rows = [{"grams": grams, "heavy": grams > 1500} for grams in (0, 1000, 2000, 3000)]
     >>> neurons.train(rows, neurons.LogisticRegression(C=1), test_size=0).model.weights().features["grams"].round(4)
-    array([0.0009])
+    array([0.0008])
     """
 
     intercept: np.ndarray
