@@ -25,7 +25,7 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 PICTURES = ("", ".png", ".svg", ".pdf")
-TOUR_SECONDS = 480  # no case of the tour starts later than this
+TOUR_SECONDS = 360  # no case of the tour starts later than this: with every peer, one can take minutes
 TOUR_LIMIT = 10.0  # seconds for one run of a peer
 COSTS = "Whole suites, in rough minutes on two cores: " + ", ".join(f"{n} {m}" for n, m in suites.MINUTES.items()) + "."
 
