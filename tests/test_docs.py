@@ -11,6 +11,7 @@ import pytest
 
 import neurons
 from neurons import inference
+from neurons.tabular.weights import Weights
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,6 +47,7 @@ def public_api():
     """The public classes and functions, and the estimators' and the summaries' own methods."""
     found = {name: getattr(neurons, name) for name in neurons.__all__}
     found |= {name: getattr(inference, name) for name in ("Summary", "Estimates", "ChiSquaredTest")}
+    found["Weights"] = Weights
     for kind in [kind for kind in found.values() if inspect.isclass(kind)]:
         for name, method in inspect.getmembers(kind, inspect.isfunction):
             is_ours = method.__module__.startswith("neurons") and not name.startswith(("_", "get_metadata"))

@@ -130,6 +130,6 @@ settings = _group(
     click.option("--validation-fraction", type=float, help="The size of that part."),
     click.option("--n-iter-no-change", type=int, help="Epochs without progress before stopping."),
     click.option("--random-state", type=int, help="The estimator's own seed.  [default: --seed]"),
-    click.option("--n-jobs", type=int, help="Threads.  [default: all cores]"),
+    click.option("--n-jobs", type=int, help="Threads for the fit.  [default: all cores]"),
     switch("verbose", "Show the fit's progress bar on a terminal."),
 )

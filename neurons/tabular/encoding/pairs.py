@@ -19,6 +19,7 @@ class Bins:
     edges: np.ndarray = field(default_factory=lambda: np.zeros(0))
     levels: list[str] = field(default_factory=list)
     spellings: dict[str, str] = field(default_factory=dict)  # as in `Categories`
+    is_date: bool = False  # then the edges are days since 1970
 
     @property
     def size(self) -> int:
@@ -28,6 +29,8 @@ class Bins:
         if self.levels:
             return [f"{self.column} = {level}" for level in self.levels]
         name, edges = self.column, [f"{edge:.10g}" for edge in self.edges]
+        if self.is_date:
+            edges = np.datetime_as_string((self.edges * 86_400).round().astype("M8[s]"), "auto").tolist()
         between = (f"{low} ≤ {name} < {high}" for low, high in pairwise(edges))
         return [f"{name} < {edges[0]}", *between, f"{name} ≥ {edges[-1]}"]
 

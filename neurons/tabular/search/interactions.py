@@ -32,12 +32,12 @@ class Axis(NamedTuple):
 
 def candidate_axes(encoding: Encoding, batch: Batch, names: Sequence[str], outputs: int) -> list[list[Axis]]:
     """The axes of as many of these columns as can be screened quickly, the first ones first."""
-    numbers = {column.name for column in encoding.schema if column.role in NUMERIC_ROLES}
+    numbers = {column.name: column.role for column in encoding.schema if column.role in NUMERIC_ROLES}
     categories = {part.column: part for part in encoding.parts if isinstance(part, Categories)}
     columns, room = [], _SCREENED_BINS * min(1, (4 / outputs) ** 0.5)
     for name in names:
         if name in numbers:
-            bins = Bins(name, _edges(batch.columns[name]))
+            bins = Bins(name, _edges(batch.columns[name]), is_date=numbers[name] == "date")
         else:
             bins = Bins(name, levels=categories[name].levels, spellings=categories[name].spellings)
         if 2 <= bins.size <= min(MAX_LEVELS, room):
@@ -65,7 +65,9 @@ def _axes(finest: Bins, rows: np.ndarray) -> list[Axis]:
     while len(edges := axes[-1].bins.edges) > 1:
         edges = edges[1::2]
         merges = np.append(0, np.searchsorted(edges, finest.edges, "right")).astype(np.int32)
-        axes.append(Axis(Bins(finest.column, edges), np.append(merges, np.int32(-1))[rows], merges))
+        axes.append(
+            Axis(Bins(finest.column, edges, is_date=finest.is_date), np.append(merges, np.int32(-1))[rows], merges)
+        )
     return axes
 
 

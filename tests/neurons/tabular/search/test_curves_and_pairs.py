@@ -12,7 +12,7 @@ import neurons
 from neurons import Choices, plots
 from neurons.tabular.encoding.curves import Curve, quantile_knots
 from neurons.tabular.encoding.encoding import columns_of
-from neurons.tabular.encoding.pairs import Pair
+from neurons.tabular.encoding.pairs import Bins, Pair
 from neurons.tabular.search import sample, tuning
 from neurons.tabular.search.path import choose_alpha
 from neurons.tabular.search.residuals import Residuals
@@ -262,3 +262,8 @@ def test_the_sheet_draws_each_curve_and_bent_regions():
     assert_allclose(effects[np.abs(knots) < 2], knots[np.abs(knots) < 2] ** 2 - 0.9, atol=0.6)
     across = next(ax for ax in axes if ax.get_title() == "Decision regions").images[0].get_array()[200]
     assert across[[0, 200, -1]].tolist() == [1, 0, 1]
+
+
+def test_a_pair_names_a_date_s_bins_by_their_dates():
+    names = Bins("joined", np.array([19_723.0, 19_754.0]), is_date=True).names()
+    assert names == ["joined < 2024-01-01", "2024-01-01 ≤ joined < 2024-02-01", "joined ≥ 2024-02-01"]
