@@ -8,7 +8,7 @@ CHECKED := NEURONS_CHECKED=1 PYTHONPATH=$(CURDIR)/build/checked/lib
 demo: .venv/installed
 	$(BIN)/neurons train data/iris.csv --config data/iris.toml --plot loss.png
 
-test: .venv/installed .venv/extra-test
+test: .venv/developing
 	$(BIN)/pytest -q
 
 # The core's tests with bounds checks, and with tasks cut finely and run in shuffled order.
@@ -23,12 +23,12 @@ sweep: build/checked/built
 	if grep -qs avx2 /proc/cpuinfo; then NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+f16c $(SWEEP); fi
 	$(SWEEP)
 
-build/checked/built: .venv/extra-test .venv/extra-lint $(SOURCES) $(shell find fastcore neurons -name '*.py')
+build/checked/built: .venv/developing $(SOURCES) $(shell find fastcore neurons -name '*.py')
 	$(BIN)/pip install --quiet setuptools
 	NEURONS_CHECKED=1 $(BIN)/python setup.py --quiet build --build-lib build/checked/lib
 	touch $@
 
-lint: .venv/installed .venv/extra-lint
+lint: .venv/developing
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -44,6 +44,7 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/extra-%: pyproject.toml | .venv/installed
-	$(BIN)/pip install --quiet --editable ".[$*]"
-	touch $@
+# Each install compiles the package, so this one brings all the tools.
+.venv/developing: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	touch $@ .venv/installed
