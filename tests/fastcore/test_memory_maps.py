@@ -34,7 +34,7 @@ def sorted_rows(request, tmp_path, monkeypatch):
 def test_a_sample_is_taken_in_runs_from_every_class(sorted_rows):
     X, on_disk, y = sorted_rows
     assert Dataset(X, y, 3).run_length == 1
-    sample = thinned(Dataset(on_disk, y, 3), 8)
+    sample = thinned(Dataset(on_disk, y, 3), 8, reweighted=True)
     assert np.mean(np.diff(sample.rows) == 1) > 0.8
     np.testing.assert_allclose(sample.class_totals(), np.bincount(y), rtol=0.03)
 
